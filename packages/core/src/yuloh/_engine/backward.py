@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from yuloh._array.dims import differ
 from yuloh._array.protocol import ArrayType, Spec
 from yuloh._engine.basics import ADD, as_type, copy, filled
+from yuloh._engine.compound import even_gradient
 from yuloh._engine.grads import accumulate
 from yuloh._engine.modes import intercepting, modes
 from yuloh._engine.tape import Call, Grads, Leaf, Node, Port
@@ -77,7 +78,7 @@ def _hooked(node: Node, grad: Tensor) -> Tensor:
 
 def _seed(output: Tensor, given: Tensor | None) -> Tensor:
     if given is None:
-        return filled(output, 1)
+        return even_gradient(output, 1)
     have, got = shape_of(output), shape_of(given)
     if output._type.size == 1 and given._type.size == 1:
         given = reshaped(given, have)

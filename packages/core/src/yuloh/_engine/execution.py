@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Final, cast
 
 from yuloh._engine.backend import Plan, PlanCache, Types, backend_of
 from yuloh._engine.basics import copy
+from yuloh._engine.compound import flatten, unflatten
 from yuloh._engine.grads import read_grad, set_grad_state
 from yuloh._engine.graph import Graph, Value, replay
 from yuloh._engine.modes import Tensors, grad_mode, intercepting, modes, tracing
@@ -104,6 +105,17 @@ class _Captured:
         return self._users[0]
 
 
+class _Gradient:
+    """One of the dense tensors that the `.grad` of a tensor from outside consists of."""
+
+    def __init__(self, tensor: Tensor, part: int) -> None:
+        self._tensor, self._part = tensor, part
+
+    def current(self) -> Tensor:
+        grad = cast("Tensor", read_grad(self._tensor))  # `holds` saw no None
+        return flatten([grad])[0][self._part]
+
+
 class Traced:
     """Part of a trace as a function, together with the state that it reads and writes."""
 
@@ -114,18 +126,21 @@ class Traced:
         self._count = len(outputs)
         self._slots = list(tracer.grad_slots.values())
         self._new_grads = [slot.state for slot in self._slots]
-        grads = [tracer.value_of(state) for state in self._new_grads if is_tensor(state)]
+        with tracing(tracer), grad_mode(False):
+            dense, self._grad_outlines = flatten(filter(is_tensor, self._new_grads))
+        grads = list(map(tracer.value_of, dense))
         changed = [pair for pair in tracer.captured.values() if pair[1].version]
         state = [value for value, _ in changed]
         writes = dict(writes or {})
         for index, (_, stand_in) in enumerate(changed, len(inputs)):
             writes[index] = cast(Value, stand_in.data)
         self.graph, others = tracer.extract([*inputs, *state], [*outputs, *grads], writes)
-        sources: dict[Value | None, _Captured | Tensor] = {
+        sources: dict[Value, _Captured | _Gradient] = {
             value: _Captured(storage, tracer.users.get(storage, {}).values())
             for storage, (value, _) in tracer.captured.items()
         }
-        sources |= {slot.source: slot.tensor for slot in self._slots}
+        for slot in self._slots:
+            sources |= {value: _Gradient(slot.tensor, i) for i, value in enumerate(slot.sources)}
         self.unfed: Final = [value for value in others if value not in sources]
         self._state = [sources[value] for value in (*state, *others) if value in sources]
         self._executable = Executable(self.graph)
@@ -140,9 +155,8 @@ class Traced:
             return self._executable(args, types)
         if not self.holds():
             raise RuntimeError("a .grad has been set or removed since this graph was traced")
-        state = [s.current() if isinstance(s, _Captured) else read_grad(s) for s in self._state]
-        results = self._executable((*args, *cast("list[Tensor]", state)))  # `holds` saw no None
-        grads = iter(results[self._count :])
+        results = self._executable((*args, *[source.current() for source in self._state]))
+        grads = iter(unflatten(results[self._count :], self._grad_outlines))
         for slot, new in zip(self._slots, self._new_grads, strict=True):
             set_grad_state(slot.tensor, next(grads) if is_tensor(new) else new, private=True)
         return results[: self._count]

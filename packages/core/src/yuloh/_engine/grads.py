@@ -5,7 +5,8 @@ from __future__ import annotations
 import enum
 from typing import TYPE_CHECKING, Final, Literal, TypeAlias
 
-from yuloh._engine.basics import ADD, copy, filled
+from yuloh._engine.basics import ADD, copy
+from yuloh._engine.compound import even_gradient
 from yuloh._engine.modes import modes
 from yuloh._engine.storage import alias_of
 from yuloh._engine.tape import Leaf
@@ -44,7 +45,7 @@ def set_grad_state(tensor: Tensor, state: GradState, *, private: bool = False) -
 def read_grad(tensor: Tensor) -> Tensor | None:
     """Return the gradient for reading only, or None if there is none."""
     state = grad_state(tensor)
-    return filled(tensor, 0) if state is ZEROS else state
+    return even_gradient(tensor, 0) if state is ZEROS else state
 
 
 def own_grad(tensor: Tensor) -> Tensor | None:
@@ -57,7 +58,7 @@ def own_grad(tensor: Tensor) -> Tensor | None:
         tensor._grad_is_private if tracer is None or inside else tracer.grad_slot(tensor).private
     )
     if state is ZEROS or not private:
-        state = filled(tensor, 0) if state is ZEROS else copy(state)
+        state = even_gradient(tensor, 0) if state is ZEROS else copy(state)
         set_grad_state(tensor, state, private=True)
     return state
 

@@ -11,11 +11,12 @@ from yuloh._array.places import CPU
 from yuloh._array.shapes import Axes, packed_strides
 from yuloh._engine.backend import backend_of
 from yuloh._engine.basics import FILL, RELAY, as_type, copy
+from yuloh._engine.compound import FIRST_PART
 from yuloh._engine.errors import BAD_INPUT, blame
 from yuloh._engine.modes import grad_mode, modes, tracing
 from yuloh._engine.op import Primitive
 from yuloh._engine.storage import Alias, Step, alias_of, follow, live, steps_between, tick
-from yuloh._engine.tape import Leaf
+from yuloh._engine.tape import Call, Leaf
 from yuloh._engine.tensor import fresh, is_tensor, shape_of, to_host, wrap
 from yuloh._engine.views import RESHAPE, SAME, UPDATE, stretched, update
 
@@ -42,10 +43,16 @@ def _base_of(tensor: Tensor) -> Tensor:
 
 def check_writable(target: Tensor) -> None:
     """Refuse a write that would lose the gradient of a leaf."""
-    if modes.grad and isinstance(_base_of(target)._node, Leaf):
+    node = _base_of(target)._node if modes.grad else None
+    if isinstance(node, Leaf):
         raise ValueError(
             "a leaf tensor with stop_gradient=False, or a view of one, cannot be changed in "
             "place. Do it under no_grad(), or change a clone()."
+        )
+    if isinstance(node, Call) and node.op is FIRST_PART:
+        raise ValueError(
+            "the values of a sparse or sharded tensor with stop_gradient=False cannot be changed "
+            "in place. Do it under no_grad(), or change a clone()."
         )
 
 

@@ -14,6 +14,7 @@ from yuloh._array.callers import user_line
 from yuloh._array.dims import is_open, unknowns
 from yuloh._array.places import Place
 from yuloh._array.protocol import ArrayType, Spec, array_type
+from yuloh._engine.compound import Outline, compound_of, flatten, unflatten
 from yuloh._engine.grads import GradState
 from yuloh._engine.graph import Graph, GraphNode, Value, needed
 from yuloh._engine.modes import Attrs, Tensors, tracing
@@ -26,6 +27,14 @@ if TYPE_CHECKING:
     from yuloh._tensor import Tensor
 
 
+def _kind_of(grad: Tensor) -> tuple[tuple[Outline, ...], list[Spec]] | None:
+    """Return what a graph that reads a compound gradient takes for granted about it."""
+    if compound_of(grad) is None:
+        return None
+    dense, outlines = flatten([grad])
+    return outlines, [part._type.spec for part in dense]
+
+
 class GradSlot:
     """The `.grad` of a tensor from outside, as the trace has read and written it."""
 
@@ -34,7 +43,8 @@ class GradSlot:
         self.private: bool = False
         self.state: GradState = None
         self.assumed: list[GradState] = []  # what the first read found, if it came before a write
-        self.source: Value | None = None  # the input that stands for an existing gradient
+        self.sources: list[Value] = []  # the inputs that stand for an existing gradient
+        self._kind: object = None
         self._tracer, self._touched = tracer, False
 
     def read(self) -> GradState:
@@ -42,8 +52,11 @@ class GradSlot:
         if not self._touched:
             self._touched, self.state = True, self.tensor._grad
             if is_tensor(self.state):
-                self.state = self._tracer.input(self.state._type)
-                self.source = cast(Value, self.state._data)
+                self._kind = _kind_of(self.state)
+                dense, outlines = flatten([self.state])
+                inputs = [self._tracer.input(part._type) for part in dense]
+                self.sources = [cast(Value, part._data) for part in inputs]
+                [self.state] = unflatten(inputs, outlines)
             self.assumed.append(self.state)
         return self.state
 
@@ -54,7 +67,10 @@ class GradSlot:
     def holds(self) -> bool:
         """Return whether the gradient is now None, cleared or present, as the trace assumed."""
         now = self.tensor._grad
-        return all(is_tensor(now) if is_tensor(then) else now is then for then in self.assumed)
+        return all(
+            is_tensor(now) and _kind_of(now) == self._kind if is_tensor(then) else now is then
+            for then in self.assumed
+        )
 
 
 class Tracer:
@@ -91,7 +107,10 @@ class Tracer:
 
     def owns(self, tensor: Tensor) -> bool:
         """Return whether `tensor` was made in this graph."""
-        return isinstance(tensor._data, Value) and tensor._data.tracer is self
+        if isinstance(tensor._data, Value):
+            return tensor._data.tracer is self
+        array = compound_of(tensor)
+        return array is not None and any(map(self.owns, array.parts))
 
     def stand_in(self, storage: Storage) -> Storage:
         """Return the storage that this graph reads and writes in place of `storage`."""
@@ -131,6 +150,8 @@ class Tracer:
 
     def value_of(self, tensor: Tensor) -> Value:
         """Return the value that `tensor` has at this point of the graph."""
+        if compound_of(tensor) is not None:
+            raise TypeError("a graph holds a sparse or sharded tensor only as its dense parts")
         if self.owns(fresh(tensor)):
             return cast(Value, tensor._data)
         type = tensor._type

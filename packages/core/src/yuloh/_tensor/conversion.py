@@ -10,6 +10,7 @@ from yuloh._array.dtypes import DType, DTypeLike, as_dtype
 from yuloh._array.places import CPU, CUDAPinnedPlace, Place, PlaceLike, as_place
 from yuloh._engine import basics
 from yuloh._engine.basics import as_type
+from yuloh._engine.compound import assemble, compound_of, parts_of
 from yuloh._engine.modes import Attrs, Tensors
 from yuloh._engine.op import Op
 from yuloh._engine.public import public
@@ -25,6 +26,9 @@ class _Transfer(Op):
     """Copies to another device. No one backend can plan that, so it is no primitive."""
 
     def apply(self, args: Tensors, attrs: Attrs) -> Tensors:
+        if (array := compound_of(args[0])) is not None:
+            parts = [self.apply((part,), attrs)[0] for part in parts_of(args[0])]
+            return (assemble(array.form, array.shape, parts),)
         results = (from_host(to_host(args[0]).copy(), cast(Place, attrs["place"])),)
         record(self, args, attrs, results)
         return results

@@ -16,6 +16,7 @@ Examples:
 from yuloh._array.dims import deferred, differ, is_open, open_dim
 from yuloh._array.protocol import Array, ArrayType, HostArray, Spec, array_type
 from yuloh._engine.composite import composite, fused
+from yuloh._engine.compound import CompoundArray, Form, assemble, compound_of, parts_of
 from yuloh._engine.elementwise import Elementwise
 from yuloh._engine.mutation import inplace
 from yuloh._engine.op import Op, Primitive
@@ -27,8 +28,10 @@ from yuloh._engine.views import View
 __all__ = [
     "Array",
     "ArrayType",
+    "CompoundArray",
     "CustomArray",
     "Elementwise",
+    "Form",
     "HostArray",
     "Op",
     "Primitive",
@@ -36,7 +39,9 @@ __all__ = [
     "Spec",
     "View",
     "array_type",
+    "assemble",
     "composite",
+    "compound_of",
     "deferred",
     "differ",
     "finish",
@@ -46,6 +51,7 @@ __all__ = [
     "is_open",
     "only",
     "open_dim",
+    "parts_of",
     "promote",
     "public",
     "shape_of",
