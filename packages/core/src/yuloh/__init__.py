@@ -192,6 +192,7 @@ if _typing.TYPE_CHECKING:
     from yuloh import functional as functional
     from yuloh import hapi as hapi
     from yuloh import io as io
+    from yuloh import jit as jit
     from yuloh import linalg as linalg
     from yuloh import metric as metric
     from yuloh import nn as nn

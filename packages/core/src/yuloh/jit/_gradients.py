@@ -1,0 +1,192 @@
+"""The gradients of a traced call, as graphs that are cut from its symbolic tape.
+
+The tape is kept, so a gradient of any order is one more piece of the same trace.
+"""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Final, NoReturn, TypeAlias, cast
+
+from yuloh._array.protocol import ArrayType
+from yuloh._engine.backward import backpropagate
+from yuloh._engine.execution import Executable
+from yuloh._engine.graph import Value, needed
+from yuloh._engine.modes import Attrs, Tensors, intercepting, modes, tracing
+from yuloh._engine.op import Op
+from yuloh._engine.storage import Storage, tick
+from yuloh._engine.tape import Call, Edges, Grads, Leaf, Node, changed_since
+from yuloh._engine.tensor import fresh
+from yuloh._engine.tracer import Tracer
+
+if TYPE_CHECKING:
+    from yuloh._tensor import Tensor
+
+Flags: TypeAlias = tuple[bool, ...]
+
+
+class CallTracer(Tracer):
+    """The tracer of one call. It knows where the call's own tape ends."""
+
+    def __init__(self) -> None:
+        super().__init__(inlines=True)
+        self.lock: Final = threading.RLock()  # held while the finished trace is added to
+        self.ends: Final[dict[Node, Node]] = {}  # for each node from outside, its stand-in
+        self.types: Final[dict[Node, ArrayType]] = {}  # of the gradient that each end gets
+        self._start = tick()
+
+    def latest(self, storage: Storage) -> Storage:
+        # The tape is used again long after, when what it saved from outside has new values.
+        return self.captured[storage][1] if storage in self.captured else storage
+
+    def is_outside(self, node: Node) -> bool:
+        """Return whether `node` belongs to the tape of the caller."""
+        if isinstance(node, Leaf) and (tensor := node.tensor()) is not None:
+            return tensor._type.kind != "symbolic"
+        return node.time < self._start and node not in self.types
+
+    def cut(self, outputs: Iterable[Tensor]) -> set[Node]:
+        """Part the history of `outputs` from the caller's tape, and return its nodes."""
+        stack = [node for y in outputs if (node := fresh(y)._node) is not None]
+        reached = set(stack)
+        while stack:
+            node = stack.pop()
+            if isinstance(node, Call):
+                node.edges = tuple(
+                    self._end(edge, type) if edge is not None and self.is_outside(edge) else edge
+                    for edge, type in zip(node.edges, node.types, strict=True)
+                )
+            for edge in node.edges:
+                if edge is not None and edge not in reached:
+                    reached.add(edge)
+                    stack.append(edge)
+        return reached
+
+    def _end(self, node: Node, type: ArrayType) -> Node:
+        if node not in self.ends:
+            end = self.ends[node] = Node(())  # it has no hooks: the caller's tape runs those
+            end.time, self.types[end] = node.time, type
+        return self.ends[node]
+
+
+class Differential(Op):
+    """How gradients go from the symbolic `outputs` to `targets`. Its calls keep `kept`."""
+
+    fills_grads = False
+
+    def __init__(
+        self, name: str, tracer: CallTracer, outputs: Sequence[Tensor], targets: Sequence[Node]
+    ) -> None:
+        super().__init__(name)
+        self.tracer: Final = tracer
+        self.outputs: Final = outputs
+        self.targets: Final = targets
+        early = {value for node in tracer.nodes if not node.op.cheap for value in node.outputs}
+        everything = (True,) * len(outputs)
+        seeds, grads = self.gradients(everything, create_graph=False)
+        self.reaches: Final = [grad is not None for grad in grads]
+        wanted = [tracer.value_of(grad) for grad in grads if grad is not None]
+        _, saved = needed(tracer.nodes, wanted, early.__contains__)
+        # A higher order may need any value of the forward pass, and gets it from the inputs.
+        _, inputs = needed(tracer.nodes, [*map(tracer.value_of, outputs), *wanted], lambda _: False)
+        given = set(map(tracer.value_of, seeds))
+        self.kept: Final = [v for v in dict.fromkeys([*saved, *inputs]) if v not in given]
+        self._traced = {(everything, False): (seeds, grads)}
+        self._passes: dict[tuple[Flags, Flags, bool], _Pass] = {}
+
+    def gradients(self, live: Flags, create_graph: bool) -> tuple[list[Tensor], Grads]:
+        """Trace the backward pass from the `live` outputs. Return its seeds and its results."""
+        tracer = self.tracer
+        outputs = [y for y, kept in zip(self.outputs, live, strict=True) if kept]
+        seeds = [tracer.input(y._type) for y in outputs]
+        for seed in seeds if create_graph else ():
+            seed._node = Node(())
+            tracer.types[seed._node] = seed._type
+        inputs = [tracer.input(tracer.types[node]) for node in self.targets]
+        for x, node in zip(inputs, self.targets, strict=True):
+            x._node = node
+        with tracing(tracer), intercepting():
+            grads = backpropagate(
+                outputs, seeds, inputs, retain_graph=True, create_graph=create_graph
+            )
+        return seeds, grads
+
+    def attach(self, results: Tensors, kept: Tensors, edges: Edges) -> None:
+        """Make this the history of `results`, which a run gave for the symbolic outputs."""
+        types = tuple([self.tracer.types[node] for node in self.targets])
+        edges = tuple([e if used else None for e, used in zip(edges, self.reaches, strict=True)])
+        call = Call(self, (), {}, edges, types, tuple([y._type for y in results]))
+        call.extra = kept
+        call.attach(results, [True] * len(results))
+
+    def apply(self, args: Tensors, attrs: Attrs) -> NoReturn:
+        raise NotImplementedError("only the traced call itself runs its forward pass")
+
+    def pull_back(self, call: Call, grads: Grads, needs: Sequence[bool]) -> Grads:
+        key = live, wanted, create_graph = (
+            tuple([g is not None for g in grads]), tuple(needs), modes.grad,
+        )  # fmt: skip
+        if key not in self._passes:
+            with self.tracer.lock:
+                if (live, create_graph) not in self._traced:
+                    self._traced[live, create_graph] = self.gradients(live, create_graph)
+                self._passes[key] = _Pass(self, *self._traced[live, create_graph], wanted)
+        return self._passes[key].run(call, tuple([g for g in grads if g is not None]))
+
+
+class _Pass:
+    """One backward pass, compiled. With `create_graph` it has a `Differential` in its turn."""
+
+    def __init__(self, of: Differential, seeds: list[Tensor], grads: Grads, needs: Flags) -> None:
+        tracer = of.tracer
+        self._name = of.name
+        found = {i: g for i, g in enumerate(grads) if g is not None and needs[i]}
+        self._positions, self._count = list(found), len(grads)
+        outputs = list(found.values())
+        self._live = [i for i, g in enumerate(outputs) if fresh(g)._node is not None]
+        self._next, kept = None, []
+        if self._live:
+            tracked = [outputs[i] for i in self._live]
+            tracer.cut(tracked)
+            targets = [*of.targets, *(cast(Node, seed._node) for seed in seeds)]
+            self._next = Differential(f"{of.name}_grad", tracer, tracked, targets)
+            kept = self._next.kept
+        given = [*of.kept, *map(tracer.value_of, seeds)]
+        known = set(given)
+        computed = [v for v in kept if v not in known and v.node is not None]
+        with tracing(tracer):
+            results = [*map(tracer.value_of, outputs), *computed]
+        _, sources = needed(tracer.nodes, [*results, *kept], known.__contains__)
+        index = {value: i for i, value in enumerate(given)}
+        self._read = [index[v] for v in sources if v in known]
+        # The tables that a gradient rule makes are the only other inputs.
+        storages = {value: storage for storage, (value, _) in tracer.captured.items()}
+        tables = [v for v in sources if v not in known]
+        self._tables = tuple(storages[value].root() for value in tables)
+        inputs: list[Value] = [*(given[i] for i in self._read), *tables]
+        self._executable = Executable(tracer.extract(inputs, results, {})[0])
+        where = {value: i for i, value in enumerate([*inputs, *computed])}
+        self._kept = [where[value] for value in kept]
+
+    def run(self, call: Call, seeds: Tensors) -> Grads:
+        """Return the gradients of the inputs of `call`."""
+        given = (*cast(Tensors, call.extra), *seeds)
+        args = tuple([given[i] for i in self._read])
+        for x in args:
+            if changed_since(x, call.time) and not any(x is seed for seed in seeds):
+                raise RuntimeError(
+                    f"the gradient of {self._name} needs a {x._type} tensor that was changed in "
+                    f"place after {self._name} ran. Change a clone() of it."
+                )
+        args += self._tables
+        results = self._executable(args) if self._positions else ()
+        if self._next is not None:
+            known = (*args, *results[len(self._positions) :])
+            edges = (*call.edges, *(fresh(seed)._node for seed in seeds))
+            tracked = tuple([results[i] for i in self._live])
+            self._next.attach(tracked, tuple([known[i] for i in self._kept]), edges)
+        grads: list[Tensor | None] = [None] * self._count
+        for position, grad in zip(self._positions, results, strict=False):
+            grads[position] = grad
+        return grads
