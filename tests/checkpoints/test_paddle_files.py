@@ -126,7 +126,13 @@ def write_shards(folder, starts):
     whole, parts, storage = np.arange(12.0).reshape(4, 3), b"", b""
     for rank, start in enumerate(starts):
         yuloh.save({"w": yuloh.to_tensor(whole[start : start + 2])}, folder / f"{rank}_0.distcp")
-        parts += record("LocalTensorMetadata", global_shape=(4, 3))
+        parts += record(
+            "LocalTensorMetadata",
+            global_shape=(4, 3),
+            global_offset=(start, 0),
+            local_shape=(2, 3),
+            dtype="float64",
+        )
         storage += record("LocalTensorIndex", tensor_key="w", global_offset=(start, 0))
         storage += text(f"{rank}_0.distcp")
     fields = text("state_dict_metadata") + b"(" + text("w") + b"(" + parts + b"ld"

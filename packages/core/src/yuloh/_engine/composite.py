@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Final, ParamSpec, TypeAlias, TypeVar, cast
+from typing import TYPE_CHECKING, Final, NamedTuple, ParamSpec, TypeAlias, TypeVar, cast
 
 from yuloh._array.protocol import Spec
 from yuloh._engine.backend import PlanCache, Types, backend_of
@@ -30,6 +30,16 @@ Body: TypeAlias = "Callable[[Tensors, Attrs], Tensors]"
 Needs: TypeAlias = tuple[bool, ...]
 
 
+class Summary(NamedTuple):
+    """What one call of a composite does, as far as can be told without running it."""
+
+    specs: list[Spec]
+    written: list[int]  # the inputs that it changes
+    reached: Needs  # the inputs that a gradient comes to
+    differentiable: list[bool]  # the results that have one
+    pointwise: bool  # whether each element depends only on those that broadcast to it
+
+
 class _Expansion:
     """A body traced for one call, and the two halves that it compiles to."""
 
@@ -48,6 +58,17 @@ class _Expansion:
         reached = ancestors(self._outputs)
         self.needs = tuple(x._node in reached for x in self._args)  # an unused input gets no edge
         self._backwards: dict[Needs, Traced] = {}
+
+    def summary(self) -> Summary:
+        """Return what the body does."""
+        tracer = self._tracer
+        pointwise = all(table.type.size == 1 for table in tracer.captured) and all(
+            isinstance(node.op, Elementwise)
+            or node.op is SAME
+            or all(value.type.size == 1 for value in (*node.inputs, *node.outputs))
+            for node in tracer.nodes
+        )
+        return Summary(self.specs, list(self.writes), self.needs, self.differentiable, pointwise)
 
     @functools.cached_property
     def forward(self) -> Traced:
@@ -104,6 +125,14 @@ class Composite(Op):
         unfit = expansion.has_open_shapes or (expansion.writes and any(needs))
         return None if unfit else expansion
 
+    def summary(self, types: Types, attrs: Attrs, needs: Needs) -> Summary:
+        """Check a call whose inputs `needs` marks as wanting gradients, and say what it does."""
+        return _Expansion(self.body, types, attrs, needs).summary()
+
+    def inlined(self, args: Tensors, attrs: Attrs) -> Tensors:
+        """Run the operations of the body one by one."""
+        return tuple(copy(y) if _shares(y, args) else y for y in self.body(args, attrs))
+
     def apply(self, args: Tensors, attrs: Attrs) -> Tensors:
         types = types_of(args)
         grad, tracer = modes.grad, modes.tracer
@@ -118,7 +147,7 @@ class Composite(Op):
             elif key not in self._expansions:
                 expansion = self._expansions.keep(key, self._expand(types, attrs, needs))
             if expansion is None or (tracer is not None and expansion.writes):
-                return tuple(copy(y) if _shares(y, args) else y for y in self.body(args, attrs))
+                return self.inlined(args, attrs)
         count = len(expansion.specs)
         if tracer is None:
             results = expansion.forward(args, types)

@@ -17,10 +17,11 @@ from yuloh._engine.modes import grad_mode, modes, tracing
 from yuloh._engine.op import Primitive
 from yuloh._engine.storage import Alias, Step, alias_of, follow, live, steps_between, tick
 from yuloh._engine.tape import Call, Leaf
-from yuloh._engine.tensor import fresh, is_tensor, shape_of, to_host, wrap
+from yuloh._engine.tensor import fresh, is_tensor, shape_of, spread_of, to_host, wrap
 from yuloh._engine.views import RESHAPE, SAME, UPDATE, stretched, update
 
 if TYPE_CHECKING:
+    from yuloh._engine.tensor import SpreadArray
     from yuloh._tensor import Tensor
 
 F = TypeVar("F", bound="Callable[..., Tensor]")
@@ -63,11 +64,14 @@ def write(target: Tensor, new: Tensor, *, includes_old: bool = False) -> None:
     says that `new` was computed from `target`, so its history is all that there is.
     """
     check_writable(target)
+    spread = spread_of(fresh(target))
+    if spread is None and (source := spread_of(fresh(new))) is not None:
+        new = source.whole(new)
     if not fresh(new).ndim and new.place == CPU != target.place:
         new = FILL(new, shape=(), dtype=target.dtype, place=target.place)
     new = stretched(as_type(new, target.dtype), shape_of(target))
     alias, base, tracer = alias_of(target), _base_of(target), modes.tracer
-    if tracer is None:
+    if tracer is None and spread is None:
         for tensor in (target, new):
             if tensor._type.kind != "dense":
                 to_host(tensor)  # says why a graph's value or a lost one cannot be used
@@ -83,8 +87,12 @@ def write(target: Tensor, new: Tensor, *, includes_old: bool = False) -> None:
             # The old values get zero gradients, as they do where only a part is overwritten.
             changed = UPDATE(base, changed, view=SAME, options=())
         history = SAME(changed)._node
-    storage = live(alias.storage)
-    if tracer is None and alias.direct:
+    storage = live(alias.storage) if spread is None else alias.storage
+    if spread is not None:
+        with grad_mode(False):
+            root = _updated(storage.root(), steps_between(None, alias.path), new)
+            cast("SpreadArray", storage.data).assign(root)
+    elif tracer is None and alias.direct:
         backend_of(target.place).assign(target._data, new._data)
     else:
         with grad_mode(False):

@@ -115,8 +115,9 @@ class Alias:
         if self.path is None and base is None:
             tensor._data, tensor._type = storage.data, storage.type
             return
-        symbolic = storage.type.kind == "symbolic"
-        with tracing(storage.data.tracer if symbolic else None):  # type: ignore[attr-defined]
+        # A custom array's parts may be values of the graph that is being built.
+        tracer = modes.tracer if storage.type.kind == "custom" else None
+        with tracing(getattr(storage.data, "tracer", tracer)):
             if base is not None and fresh(base)._node is not self.origin:
                 with grad_mode(True):
                     taken = follow(base, steps_between(alias_of(base).path, self.path))

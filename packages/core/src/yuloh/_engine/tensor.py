@@ -64,6 +64,26 @@ class CustomArray(Array, Protocol):
         """Return the values as a dense array in main memory."""
 
 
+class SpreadArray(CustomArray, Protocol):
+    """A custom array of which each process holds a piece. It can be viewed and written."""
+
+    @property
+    def process_mesh(self) -> object:
+        """The processes."""
+
+    def assign(self, new: Tensor) -> None:
+        """Take the values of `new`, which has this shape and dtype, without recording."""
+
+    def whole(self, x: Tensor) -> Tensor:
+        """Return `x`, which holds this array, as a dense tensor with its history."""
+
+
+def spread_of(x: Tensor) -> SpreadArray | None:
+    """Return the array of `x` if it is spread over processes."""
+    spread = x._type.kind == "custom" and hasattr(x._data, "process_mesh")
+    return cast(SpreadArray, x._data) if spread else None
+
+
 _tensor_class: type[Tensor]
 _new: Final = object.__new__
 

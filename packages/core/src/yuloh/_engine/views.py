@@ -16,9 +16,9 @@ from yuloh._engine.basics import RELAY, Reduction, check_broadcasts_to, copy, fi
 from yuloh._engine.errors import BAD_INPUT, blame
 from yuloh._engine.modes import Attrs, Tensors, modes
 from yuloh._engine.op import Primitive, Rule
-from yuloh._engine.storage import Alias, Layout, Step, alias_of, live
+from yuloh._engine.storage import Alias, Layout, Step, alias_of, live, whole
 from yuloh._engine.tape import Grads
-from yuloh._engine.tensor import fresh, shape_of, wrap
+from yuloh._engine.tensor import fresh, shape_of, spread_of, wrap
 
 if TYPE_CHECKING:
     from yuloh._tensor import Tensor
@@ -65,6 +65,11 @@ class View(Primitive):
         [x] = args
         type = fresh(x)._type
         if (modes.interceptors or type.kind == "custom") and (taken := self.diverted(args, attrs)):
+            if not modes.interceptors and spread_of(x) is not None:
+                # The pieces may be copies, so writes go back by the path.
+                parent, layout = alias_of(x), whole(taken[0]._type)
+                step = Step(parent.path, self, attrs)
+                taken[0]._alias = Alias(parent.storage, step, layout, False, _followed(x))
             return taken
         parent = alias_of(x)
         key = (type, parent.layout.strides, *attrs.items())
@@ -76,21 +81,26 @@ class View(Primitive):
                 blame(error, self.name)
                 raise
             known = self._layouts.keep(key, self._lay_out(type, parent.layout.strides, attrs))
-        layout, direct = known
+        found, direct = known
         if type.kind == "dense" and not direct:
             args = (RELAY(x, order=tuple(range(type.ndim))),)
         [view] = super().apply(args, attrs)
-        if layout is None:  # a copy as users see it, whatever the memory order happens to allow
+        if found is None:  # a copy as users see it, whatever the memory order happens to allow
             return (copy(view) if direct else view,)
-        base = parent.base if parent.base is not None else x
         view._alias = Alias(
             live(parent.storage),
             Step(parent.path, self, attrs),
-            Layout(layout.strides, parent.layout.offset + layout.offset),
+            Layout(found.strides, parent.layout.offset + found.offset),
             direct and parent.direct,
-            base if modes.grad else None,
+            _followed(x),
         )
         return (view,)
+
+
+def _followed(x: Tensor) -> Tensor | None:
+    """Return the tensor whose history a view of `x` follows."""
+    base = alias_of(x).base
+    return None if not modes.grad else x if base is None else base
 
 
 def _same_as_input(x: ArrayType) -> Spec:

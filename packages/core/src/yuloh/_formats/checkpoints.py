@@ -10,7 +10,7 @@ from yuloh._formats.exports import WEIGHTS_SUFFIX, read_exported_weights
 from yuloh._formats.files import FormatError, Source, damaged
 from yuloh._formats.pickles import Maker, from_pickled
 from yuloh._formats.records import read_record
-from yuloh._formats.safetensors import read_safetensors
+from yuloh._formats.safetensors import is_safetensors, read_safetensors
 from yuloh._formats.sharded import read_sharded
 from yuloh._formats.unpickler import unpickle
 
@@ -29,10 +29,6 @@ _FOREIGN: Final = {
 
 class MissingFileError(FileNotFoundError, ValueError):
     """There is nothing at a path. Paddle raises ValueError for this, and Python an OSError."""
-
-
-def _is_safetensors(head: bytes) -> bool:
-    return head[4:9] == b"\0\0\0\0{" and any(head[:4])
 
 
 def read_checkpoint(
@@ -55,7 +51,7 @@ def read_checkpoint(
         if not (head := source.peek(32)):
             raise FormatError("is empty")
         # This comes first, since the length of the header can look like any other beginning.
-        if only_safetensors or _is_safetensors(head):
+        if only_safetensors or is_safetensors(head):
             return {key: make(array, None) for key, array in read_safetensors(source, path).items()}
         if not any(head[:4]):
             array = read_record(source)

@@ -36,6 +36,11 @@ def _dtype(key: str, code: str) -> DType:
     return _DTYPES[code]
 
 
+def is_safetensors(head: bytes) -> bool:
+    """Return whether a file that begins with `head` has this format."""
+    return head[4:9] == b"\0\0\0\0{" and any(head[:4])
+
+
 def read_safetensors(source: Source, path: Path | None) -> dict[str, HostArray]:
     """Return the arrays in `source`, which is the file at `path` if it has one."""
     try:

@@ -9,7 +9,7 @@ from yuloh._array.shapes import Strides, packed_strides
 from yuloh._engine.basics import RELAY
 from yuloh._engine.mutation import relay
 from yuloh._engine.storage import alias_of
-from yuloh._engine.tensor import fresh, shape_of, to_host
+from yuloh._engine.tensor import fresh, shape_of, spread_of, to_host
 from yuloh._tensor.size import item_for_axis
 
 if TYPE_CHECKING:
@@ -123,7 +123,7 @@ def is_selected_rows(x: Tensor) -> bool:
 
 def is_dist(x: Tensor) -> bool:
     """Return whether `x` is spread over a mesh of processes."""
-    return hasattr(x._data, "process_mesh")
+    return spread_of(x) is not None
 
 
 def is_dense(x: Tensor) -> bool:

@@ -113,6 +113,9 @@ def to_string(x: Tensor) -> str:
         f"Tensor(shape={list(x.shape)}, dtype={x.dtype.label}, place={x.place}, "
         f"stop_gradient={not wants_grad(x)}"
     )
+    if (mesh := getattr(x._data, "process_mesh", None)) is not None:  # other ranks are not asked
+        piece = _body(to_host(x._local_value()))
+        return f"{head}, process_mesh={mesh!r}, placements={x.placements},\n{' ' * _INDENT}{piece})"
     if x._type.kind == "symbolic":
         return f"{head})"
     return f"{head},\n{' ' * _INDENT}{_body(to_host(x))})"

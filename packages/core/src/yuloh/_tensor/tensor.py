@@ -14,6 +14,7 @@ from yuloh._array.dtypes import DTypeLike, NumpyDType
 from yuloh._array.places import PlaceLike
 from yuloh._array.protocol import HostArray
 from yuloh._engine.basics import ADD, copy
+from yuloh._engine.compound import parts_of
 from yuloh._engine.elementwise import OPERAND_TYPES, Operand, operand
 from yuloh._engine.grads import set_wants_grad, wants_grad
 from yuloh._engine.graph import Value
@@ -119,6 +120,16 @@ class Tensor(Methods):
     def num_shard(self) -> builtins.int | None:
         """How many pieces the tensor is cut into, or None if it has no mesh."""
         return getattr(self._data, "num_shard", None)
+
+    def _local_value(self) -> Tensor:
+        return detached(parts_of(self)[0]) if memory.is_dist(self) else self
+
+    @property
+    def _local_shape(self) -> Size:
+        return self._local_value().shape
+
+    def _is_initialized(self) -> builtins.bool:
+        return getattr(self._data, "is_here", True)
 
     @property
     def device(self) -> Device:

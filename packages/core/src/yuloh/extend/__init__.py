@@ -15,19 +15,23 @@ Examples:
 
 from yuloh._array.dims import deferred, differ, is_open, open_dim
 from yuloh._array.protocol import Array, ArrayType, HostArray, Spec, array_type
-from yuloh._engine.composite import composite, fused
+from yuloh._engine.basics import Reduction
+from yuloh._engine.composite import Composite, composite, fused
 from yuloh._engine.compound import CompoundArray, Form, assemble, compound_of, parts_of
 from yuloh._engine.elementwise import Elementwise
-from yuloh._engine.mutation import inplace
+from yuloh._engine.mutation import inplace, write
 from yuloh._engine.op import Op, Primitive
 from yuloh._engine.promotion import Signature, int_to_float, only, promote, to_bool
 from yuloh._engine.public import finish, public
-from yuloh._engine.tensor import CustomArray, shape_of, wrap
+from yuloh._engine.tape import Call, record
+from yuloh._engine.tensor import CustomArray, SpreadArray, shape_of, to_host, types_of, wrap
 from yuloh._engine.views import View
 
 __all__ = [
     "Array",
     "ArrayType",
+    "Call",
+    "Composite",
     "CompoundArray",
     "CustomArray",
     "Elementwise",
@@ -35,8 +39,10 @@ __all__ = [
     "HostArray",
     "Op",
     "Primitive",
+    "Reduction",
     "Signature",
     "Spec",
+    "SpreadArray",
     "View",
     "array_type",
     "assemble",
@@ -54,7 +60,11 @@ __all__ = [
     "parts_of",
     "promote",
     "public",
+    "record",
     "shape_of",
     "to_bool",
+    "to_host",
+    "types_of",
     "wrap",
+    "write",
 ]

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import importlib
 import re
 import textwrap
 import warnings
 from collections import OrderedDict
-from collections.abc import Callable, Sequence
-from typing import Any, NoReturn, ParamSpec, Protocol, Self, TypeAlias, TypeVar, overload
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NoReturn, ParamSpec, Protocol, Self, TypeAlias, TypeVar, cast, overload
 
 from yuloh._array import dtypes
 from yuloh._array.dtypes import DType, DTypeLike, as_dtype, default_float
@@ -15,6 +16,7 @@ from yuloh._array.places import CPU, CUDAPlace, Place, PlaceLike, as_place
 from yuloh._engine.grads import ZEROS, grad_state, set_grad_state, set_wants_grad
 from yuloh._engine.modes import tracing
 from yuloh._engine.views import detached
+from yuloh._formats.shards import ShardedWeight
 from yuloh._ops.arguments import IntsLike
 from yuloh._ops.creation import zeros
 from yuloh._tensor import Tensor
@@ -296,6 +298,31 @@ class Layer(Tree):
         into = OrderedDict() if destination is None else destination
         prefix += structured_name_prefix
         return _kept(self._collect(into, include_sublayers, prefix, False, use_hook), keep_vars)
+
+    def sharded_state_dict(self, structured_name_prefix: str = "") -> dict[str, ShardedWeight]:
+        """Return the state with each tensor's place in the whole model's, for sharded checkpoints.
+
+        A layer that holds only this rank's piece of a weight overrides this.
+        """
+        own = self.state_dict(None, False, structured_name_prefix, use_hook=False)
+        found = {key: ShardedWeight.whole(key, tensor) for key, tensor in own.items()}
+        for name, layer in self._sub_layers.items():
+            if layer is not None:
+                found |= layer.sharded_state_dict(f"{structured_name_prefix}{name}.")
+        return found
+
+    def full(self, aoa_config: None = None, **kwargs: Any) -> Iterator[tuple[str, Tensor]]:
+        """Yield the name and the whole of each tensor of the state, gathered one at a time.
+
+        Every rank of the job calls this, or of the group that is given as `process_group`.
+        """
+        if aoa_config is not None:
+            raise NotImplementedError("full: there is no aoa_config; rename what this yields")
+        weights = self.sharded_state_dict()
+        if kwargs or not all(weight.is_whole for weight in weights.values()):
+            checkpoint = importlib.import_module("yuloh.distributed.checkpoint")
+            return cast("Iterator[tuple[str, Tensor]]", checkpoint.full_weights(weights, **kwargs))
+        return ((key, weights[key].local_tensor.detach()) for key in sorted(weights))
 
     def to_static_state_dict(
         self,

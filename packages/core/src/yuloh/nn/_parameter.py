@@ -137,7 +137,7 @@ class Parameter(Tensor):
         function(self, None)
 
     def _is_initialized(self) -> bool:
-        return not is_unset(self)
+        return not is_unset(self) and super()._is_initialized()
 
     def __deepcopy__(self, memo: dict[int, object], /) -> Self:
         if not is_unset(self):

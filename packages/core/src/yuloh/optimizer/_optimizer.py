@@ -23,6 +23,7 @@ from yuloh._engine.tape import Leaf, Node
 from yuloh._engine.tensor import fresh, shape_of
 from yuloh._engine.tracer import Tracer
 from yuloh._engine.views import detached
+from yuloh._formats.shards import ShardedWeight
 from yuloh._tensor import Tensor
 from yuloh.nn._clip import ClipGradBase, Pairs
 from yuloh.optimizer._checks import Number, amount, real
@@ -31,11 +32,13 @@ from yuloh.optimizer._state import (
     MASTER,
     Saved,
     Slot,
+    SlotLayout,
     State,
     flattened,
     matched,
     names_of,
     regrouped,
+    sharded_slots,
 )
 from yuloh.optimizer._update import Options, Update, skip_flag, updating
 from yuloh.optimizer.lr._base import LRScheduler
@@ -113,6 +116,7 @@ class Optimizer(Generic[G]):
     _group_type: ClassVar[type] = ParameterGroup
     _takes_complex: ClassVar[bool] = False
     _rule: ClassVar[Update | None] = None
+    _slot_layout: SlotLayout | None = None
 
     def __init__(
         self,
@@ -281,7 +285,7 @@ class Optimizer(Generic[G]):
             if state is None or (state.type.spec, state.type.place) != (
                 param._type.spec, param.place,
             ):  # fmt: skip
-                state = State(param, slots, self._multi_precision, state)
+                state = State(param, slots, self._multi_precision, state, self._slot_layout)
                 state.factor, state.options = self._own_settings(param, group)
                 self._states[id(param)] = state
             state.type = param._type
@@ -438,6 +442,10 @@ class Optimizer(Generic[G]):
         members = [(param, group) for group in self._groups for param in group["params"]]
         return dict(zip(names_of(param for param, _ in members), members, strict=True))
 
+    def _all_states(self) -> list[State]:
+        """Return the state of each trained parameter, made now if it has had no step."""
+        return [self._state(p, group) for p, group in self._named().values() if wants_grad(p)]
+
     def _flattened(self) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
         states = {name: self._states.get(id(param)) for name, (param, _) in self._named().items()}
         return flattened({name: state for name, state in states.items() if state is not None})
@@ -452,6 +460,8 @@ class Optimizer(Generic[G]):
 
     def state_dict(self) -> StateDict:
         """Return the live slots by name, with "master_weights" and "LR_Scheduler" if there are."""
+        if self._slot_layout is not None:  # a sharded checkpoint is loaded into what is there
+            self._all_states()
         slots, masters = self._flattened()
         state: StateDict = dict(slots)
         if masters:
@@ -459,6 +469,16 @@ class Optimizer(Generic[G]):
         if isinstance(self._learning_rate, LRScheduler):
             state["LR_Scheduler"] = self._learning_rate.state_dict()
         return state
+
+    def sharded_state_dict(
+        self, model_sharded_state_dict: Mapping[str, ShardedWeight]
+    ) -> dict[str, ShardedWeight]:
+        """Return the live slots as pieces for `distributed.save_state_dict` and its reverse.
+
+        Each is named and cut like its parameter in `Layer.sharded_state_dict()`, as in
+        "weight.moment1_0". A master weight ends in ".w_0". The schedule is not among them.
+        """
+        return sharded_slots(self._all_states(), model_sharded_state_dict)
 
     def set_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Copy in a saved state. If it does not fit, raise and change nothing.

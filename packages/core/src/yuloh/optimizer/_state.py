@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import warnings
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Final, NamedTuple, TypeAlias
 
 import numpy as np
@@ -20,12 +20,15 @@ from yuloh._engine.modes import Tensors, grad_mode, intercepting, tracing
 from yuloh._engine.mutation import write
 from yuloh._engine.tensor import fresh, from_host, shape_of, to_host
 from yuloh._engine.views import detached, stretched
+from yuloh._formats.shards import ShardedWeight
 from yuloh._tensor import Tensor
 from yuloh.optimizer._checks import Number
 from yuloh.optimizer._update import Options
 
 MASTER: Final = "master"
 Saved: TypeAlias = dict[str, Tensor]  # one parameter's slots, and its master weight, by name
+# Given a slot's name, the parameter and the slot, returns the slot as it is to be kept.
+SlotLayout: TypeAlias = Callable[[str, Tensor, Tensor], Tensor]
 
 
 class Slot(NamedTuple):
@@ -52,23 +55,29 @@ class State:
     __slots__ = ("factor", "master", "options", "param", "slots", "tensors", "type")
 
     def __init__(
-        self, param: Tensor, slots: Sequence[Slot], mastered: bool, old: State | None = None
-    ) -> None:
+        self, param: Tensor, slots: Sequence[Slot], mastered: bool, old: State | None = None,
+        layout: SlotLayout | None = None,
+    ) -> None:  # fmt: skip
         self.param: Final = param
         self.type: ArrayType = fresh(param)._type
         self.factor: float = 1.0  # of the rate
         self.options: Options = {}  # those in which the parameter differs from its group
         self.slots: Final = slots
-        dtype = working(param.dtype)
+        dtype, kept = working(param.dtype), layout or (lambda name, param, tensor: tensor)
         with tracing(None), intercepting(), grad_mode(False):
             self.master: Final = (
-                as_type(param, dtype) if mastered and dtype is not param.dtype else None
+                kept(MASTER, param, as_type(param, dtype))
+                if mastered and dtype is not param.dtype
+                else None
             )
-            self.tensors: Final[Tensors] = tuple(
+            made = (
                 copy(as_type(detached(param), slot.dtype or dtype))
                 if slot.shape is None
                 else filled(array_type(slot.shape, slot.dtype or dtype, param.place), 0)
                 for slot in slots
+            )
+            self.tensors: Final[Tensors] = tuple(
+                kept(slot.name, param, tensor) for slot, tensor in zip(slots, made, strict=True)
             )
         keeps = old is not None and old.type.shape == self.type.shape
         self.load(old.saved(spread=False) if old is not None and keeps else {})
@@ -118,6 +127,22 @@ def flattened(states: Mapping[str, State]) -> tuple[dict[str, Tensor], dict[str,
             tensor.name = f"{stem}_{slot}_0"
             slots[tensor.name] = tensor
     return slots, masters
+
+
+def sharded_slots(
+    states: Iterable[State], weights: Mapping[str, ShardedWeight]
+) -> dict[str, ShardedWeight]:
+    """Return the slots of `states`, each placed in a whole as its parameter is in `weights`."""
+    owners = {id(weight.local_tensor): weight for weight in reversed(list(weights.values()))}
+    found = {}
+    for state in states:
+        if (owner := owners.get(id(state.param))) is None:
+            raise ValueError(f"sharded_state_dict: the model's has no {state.param.name!r}")
+        for slot, tensor in state.saved(spread=False).items():
+            key = f"{owner.key}.{'w' if slot == MASTER else slot}_0"
+            counts = any(s.name == slot and s.shape is not None for s in state.slots)
+            found[key] = ShardedWeight.whole(key, tensor) if counts else owner.like(key, tensor)
+    return found
 
 
 def _as_tensor(key: str, value: object) -> Tensor:
