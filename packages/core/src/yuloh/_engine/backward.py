@@ -100,6 +100,7 @@ def _propagate(
 ) -> dict[Node, Tensor]:
     order = _schedule(pending, min(t.time for t in targets) if targets else 0, barriers)
     useful = None if targets is None else _leading_to(targets, order)
+    shared = 0 if modes.tracer is None else modes.tracer.start  # the other branch needs it too
     bundles: dict[Node, dict[int, Tensor]] = {}
     found: dict[Node, Tensor] = {}
     for node in order:
@@ -141,7 +142,7 @@ def _propagate(
                     passed = fitted(passed, node.types[index])
                 earlier = pending.get(edge)
                 pending[edge] = passed if earlier is None else ADD.binary(earlier, passed)
-        if not retain_graph:
+        if not retain_graph and node.time > shared:
             node.release()
     return found
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+import textwrap
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Final, NamedTuple, NoReturn
 
@@ -14,6 +15,7 @@ from yuloh._engine.modes import Attrs, Tensors, modes
 
 if TYPE_CHECKING:
     from yuloh._engine.op import Op
+    from yuloh._engine.routines import Routine
     from yuloh._engine.tracer import Tracer
     from yuloh._tensor import Tensor
 
@@ -61,6 +63,7 @@ class Graph:
     nodes: list[GraphNode]
     outputs: list[Value]
     writes: dict[int, Value] = field(default_factory=dict)
+    routine: Routine | None = field(default=None, init=False, repr=False)  # see `Routine.of`
 
     def __str__(self) -> str:
         names: dict[Value, str] = {}
@@ -75,10 +78,26 @@ class Graph:
 
         lines = [f"graph({typed(self.inputs)}):"]
         for node in self.nodes:
-            arguments = [*map(name, node.inputs), *(f"{k}={v!r}" for k, v in node.attrs.items())]
+            inner = list(subgraphs(node))
+            options = (f"{k}={v!r}" for k, v in node.attrs.items() if not any(_graphs_in(v)))
+            arguments = [*map(name, node.inputs), *options]
             lines.append(f"  {typed(node.outputs)} = {node.op.name}({', '.join(arguments)})")
+            lines += [textwrap.indent(str(graph), "    ") for graph in inner]
         lines += [f"  {name(self.inputs[i])} <- {name(v)}" for i, v in self.writes.items()]
         return "\n".join([*lines, f"  return {', '.join(map(name, self.outputs))}"])
+
+
+def _graphs_in(option: object) -> Iterator[Graph]:
+    if isinstance(option, Graph):
+        yield option
+    elif isinstance(option, tuple):
+        for item in option:
+            yield from _graphs_in(item)
+
+
+def subgraphs(node: GraphNode) -> Iterator[Graph]:
+    """Yield the graphs among the options of `node`: its branches, or a loop's test and body."""
+    return _graphs_in(tuple(node.attrs.values()))
 
 
 def needed(

@@ -53,8 +53,7 @@ def _hide_temporary(result: Tensor, arguments: tuple[object, ...]) -> None:
         for x in argument if isinstance(argument, list | tuple) else (argument,):
             if is_tensor(x) and x._alias is not None:
                 tracer, storage = modes.tracer, x._alias.storage
-                stand_in = None if tracer is None else tracer.captured.get(storage, (None, None))[1]
-                if alias.storage in (storage, stand_in):
+                if alias.storage in (storage, tracer and tracer.known_as(storage)):
                     return
     stand_alone(result)
 

@@ -84,6 +84,7 @@ class Tracer:
         self.inlines: Final = inlines
         self.hides_dims: Final = hides_dims  # whether `shape` shows -1 for an open dimension
         self.nodes: Final[list[GraphNode]] = []
+        self.start: int = 0  # the tape before this time belongs to an enclosing graph
         self.line: str | None = None  # set while another graph is copied into this one
         self.captured: Final[dict[Storage, tuple[Value, Storage]]] = {}
         self.users: Final[dict[Storage, dict[int, Tensor]]] = {}  # the tensors that reached each
@@ -126,10 +127,17 @@ class Tracer:
         if not self.owns(tensor):
             self.users.setdefault(alias_of(tensor).storage, {})[id(tensor)] = tensor
 
+    def known_as(self, storage: Storage) -> Storage:
+        """Return the stand-in of `storage` if it has one already, and else `storage`."""
+        return self.captured.get(storage, (None, storage))[1]
+
     def latest(self, storage: Storage) -> Storage:
         """Return whichever of `storage` and its stand-in was written last."""
-        _, stand_in = self.captured.get(storage, (None, storage))
-        return max(storage, stand_in, key=lambda candidate: candidate.written)
+        return max(storage, self.known_as(storage), key=lambda candidate: candidate.written)
+
+    def carrier(self, length: object) -> Value | None:
+        """Return a value that has the open `length` in its shape."""
+        return self._first_with.get(length)
 
     def grad_slot(self, tensor: Tensor) -> GradSlot:
         """Return the stand-in for the `.grad` of a tensor from outside."""
@@ -179,7 +187,7 @@ class Tracer:
             outputs = tuple(self._value(spec, place, weak) for spec in specs)
             line = self.line if self.inlines else self.line or user_line()
             lengths = unknowns(tuple(attrs.values()))
-            measured = tuple(self._first_with[n] for n in lengths if n in self._first_with)
+            measured = tuple(filter(None, map(self.carrier, lengths)))
             node = GraphNode(op, inputs, attrs, outputs, line, measured)
             for value in outputs:
                 value.node = node

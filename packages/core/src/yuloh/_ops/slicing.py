@@ -24,7 +24,7 @@ from yuloh._engine.public import finish, public
 from yuloh._engine.tape import Grads
 from yuloh._engine.tensor import is_tensor, shape_of
 from yuloh._engine.views import View, reshaped
-from yuloh._ops.arguments import IntLike, as_axis
+from yuloh._ops.arguments import IntLike, as_axis, as_number
 
 if TYPE_CHECKING:
     from yuloh._tensor import Tensor
@@ -147,6 +147,14 @@ CONCAT: Final = Primitive(
 )
 
 
+class JoinsItself(list["Tensor"]):
+    """A list of tensors that may hold them in another form."""
+
+    def joined(self, axis: int, *, new_axis: bool) -> Tensor | None:  # noqa: ARG002
+        """Return the items stacked or concatenated, or None if it is an ordinary list."""
+        return None
+
+
 def as_tensors(x: Sequence[Tensor]) -> tuple[Tensor, ...]:
     """Return a list of tensors as a tuple, and refuse an empty one or anything else."""
     parts = tuple(x)
@@ -170,6 +178,10 @@ def concat(
     x: Sequence[Tensor], axis: IntLike = 0, name: str | None = None, *, out: Tensor | None = None
 ) -> Tensor:
     """Join tensors of one dtype along an axis that they have."""
+    if isinstance(x, JoinsItself):
+        joined = x.joined(as_number(axis, "axis"), new_axis=False)
+        if joined is not None:
+            return finish(joined, name, out)
     parts = as_tensors(x)
     return finish(CONCAT(*parts, axis=as_axis(axis, parts[0].ndim)), name, out)
 
@@ -183,6 +195,8 @@ def stack(
     x: Sequence[Tensor], axis: int = 0, name: str | None = None, *, out: Tensor | None = None
 ) -> Tensor:
     """Join tensors of one shape and dtype along a new axis."""
+    if isinstance(x, JoinsItself) and (joined := x.joined(axis, new_axis=True)) is not None:
+        return finish(joined, name, out)
     parts = as_tensors(x)
     axis = normal_axis(axis, parts[0].ndim + 1)
     first = shape_of(parts[0])
