@@ -172,9 +172,13 @@ def test_lists_grow_in_a_loop(form):
         items = array if form == "array" else items
         length = yuloh.to_tensor(array_length(items))
         joined = yuloh.concat(items)
-        return [length, array_read(items, 1), items[-1], yuloh.stack(items, 1)] + derivatives(
-            joined, x, 1
-        )
+        return [
+            length,
+            array_read(items, 1),
+            items[-1],
+            yuloh.stack(items, 1),
+            *derivatives(joined, x, 1),
+        ]
 
     rows = np.outer([1, 2, 3], X)
     run = built(function, x=[None], n=[])

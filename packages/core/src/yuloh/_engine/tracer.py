@@ -184,10 +184,10 @@ class Tracer:
         key = (op, inputs, *attrs.items())
         node = self._merged.get(key)
         if node is None:
-            outputs = tuple(self._value(spec, place, weak) for spec in specs)
             line = self.line if self.inlines else self.line or user_line()
             lengths = unknowns(tuple(attrs.values()))
             measured = tuple(filter(None, map(self.carrier, lengths)))
+            outputs = tuple(self._value(spec, place, weak) for spec in specs)
             node = GraphNode(op, inputs, attrs, outputs, line, measured)
             for value in outputs:
                 value.node = node

@@ -7,11 +7,11 @@ that every path hands on untouched or only writes in place.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from yuloh._array import dtypes
-from yuloh._array.dims import Dim, differ, open_dim
+from yuloh._array.dims import differ, open_dim
 from yuloh._array.dtypes import DType, default_float
 from yuloh._array.places import as_place
 from yuloh._array.protocol import array_type
@@ -27,48 +27,16 @@ from yuloh._engine.tensor import fresh, is_tensor, shape_of
 from yuloh._engine.tracer import Tracer
 from yuloh._engine.views import reshaped
 from yuloh._nests import Nest
+from yuloh._ops.control_nests import NUMBERS, apart, described, joined, mapped, same, together
 from yuloh._ops.control_nodes import COND, WHILE, holds
 from yuloh._ops.growing_lists import TensorArray
 
 if TYPE_CHECKING:
     from yuloh._tensor import Tensor
 
-_NUMBERS = (int, float, complex, Dim)
-
 
 class Mismatch(TypeError, ValueError):
     """The paths through a branch or a loop give what no one graph can hold."""
-
-
-def _joined(join: Callable[[Nest, Nest], Nest], first: Nest, second: Nest) -> Nest:
-    """Return a nest of `join` of the leaves, and of the parts whose structures differ."""
-    if isinstance(first, Mapping) and isinstance(second, Mapping) and first.keys() == second.keys():
-        return {key: _joined(join, first[key], second[key]) for key in first}
-    plain = all(
-        isinstance(x, list | tuple) and not isinstance(x, TensorArray) for x in (first, second)
-    )
-    if not plain or len(first) != len(second):
-        return join(first, second)
-    items = [_joined(join, a, b) for a, b in zip(first, second, strict=True)]
-    return first._make(items) if hasattr(first, "_make") else type(first)(items)
-
-
-def _mapped(function: Callable[[Nest], Nest], nest: Nest) -> Nest:
-    return _joined(lambda leaf, _: function(leaf), nest, nest)
-
-
-def _described(leaf: Nest) -> str:
-    if is_tensor(leaf):
-        return f"a {leaf._type} tensor"
-    if isinstance(leaf, TensorArray):
-        return "a tensor array"
-    if isinstance(leaf, Mapping):
-        return f"the keys {list(leaf)}"
-    return f"{len(leaf)} items" if isinstance(leaf, list | tuple) else repr(leaf)
-
-
-def _same(a: Nest, b: Nest) -> bool:
-    return a is b or (type(a) is type(b) and isinstance(a, (*_NUMBERS, str, bytes)) and a == b)
 
 
 def _dtype_of(*leaves: Nest) -> DType:
@@ -111,7 +79,7 @@ class _Branch:
         self.results: list[Tensor] = []
         self._kept: dict[int, Tensor] = {}
         with self.region.entered():
-            self.nest: Nest = _mapped(self._keep, function())
+            self.nest: Nest = mapped(self._keep, apart(function()))
 
     def _keep(self, leaf: Nest) -> Nest:
         if is_tensor(leaf):
@@ -120,7 +88,7 @@ class _Branch:
 
     def at_end(self, nest: Nest) -> Nest:
         """Return part of the result with its tensors as they were when the function returned."""
-        return _mapped(lambda leaf: self._kept.get(id(leaf), leaf), nest)
+        return mapped(lambda leaf: self._kept.get(id(leaf), leaf), nest)
 
 
 class _Later:
@@ -136,7 +104,7 @@ def _add_result(branches: Sequence[_Branch], makers: Sequence[Callable[[], Tenso
             branch.results.append(branch.region.kept(make()))
     a, b = (branch.results[-1] for branch in branches)
     if a.dtype is not b.dtype or a.ndim != b.ndim:
-        raise Mismatch(f"one branch gives {_described(a)}, and the other {_described(b)}")
+        raise Mismatch(f"one branch gives {described(a)}, and the other {described(b)}")
     return len(branches[0].results) - 1
 
 
@@ -151,16 +119,16 @@ def _add_contents(branches: Sequence[_Branch], cell: Cell, a: Nest, b: Nest) -> 
 
 
 def _join_branches(branches: Sequence[_Branch], first: Nest, second: Nest) -> Nest:
-    if _same(first, second):
+    if same(first, second):
         return first
     a, b = branches[0].at_end(first), branches[1].at_end(second)
-    if all(is_tensor(x) or isinstance(x, _NUMBERS) for x in (a, b)):
+    if all(is_tensor(x) or isinstance(x, NUMBERS) for x in (a, b)):
         with tracing(branches[0].region):
             dtype = _dtype_of(a, b)
         makers = [lambda: _as_tensor(a, dtype, b), lambda: _as_tensor(b, dtype, a)]
         return _Later(_add_result(branches, makers), lambda y: y)
     if not (TensorArray.fits(a) and TensorArray.fits(b)):
-        raise Mismatch(f"one branch gives {_described(a)}, and the other {_described(b)}")
+        raise Mismatch(f"one branch gives {described(a)}, and the other {described(b)}")
     contents = []
     for branch, items in zip(branches, (a, b), strict=True):
         with tracing(branch.region):
@@ -182,7 +150,7 @@ def cond(pred: Nest, true_fn: Callable[[], Nest], false_fn: Callable[[], Nest]) 
     pred = snapshot(parent.value_of(_truth(pred)))
     branches = [_Branch(parent, true_fn), _Branch(parent, false_fn)]
     regions = [branch.region for branch in branches]
-    nest = _joined(lambda a, b: _join_branches(branches, a, b), *(b.nest for b in branches))
+    nest = joined(lambda a, b: _join_branches(branches, a, b), *(b.nest for b in branches))
     changes: list[tuple[Cell, Nest]] = []
     for key, cell in (regions[0].cells | regions[1].cells).items():
         contents = []
@@ -203,7 +171,7 @@ def cond(pred: Nest, true_fn: Callable[[], Nest], false_fn: Callable[[], Nest]) 
 
     for cell, content in changes:
         cell.write(filled_in(content))
-    return _mapped(filled_in, nest)
+    return together(mapped(filled_in, nest))
 
 
 class _Carried:
@@ -227,13 +195,13 @@ class _Carried:
 
     def accepts(self, region: Region, new: Nest) -> bool:
         """Take the next round's value. Return False if the body has to be traced again for it."""
-        if not (is_tensor(new) or isinstance(new, _NUMBERS)):
-            raise Mismatch(f"a round turns {_described(self.start)} into {_described(new)}")
+        if not (is_tensor(new) or isinstance(new, NUMBERS)):
+            raise Mismatch(f"a round turns {described(self.start)} into {described(new)}")
         dtype = new.dtype if is_tensor(new) else _dtype_of(self.start, new)
         self.result = new = _as_tensor(new, dtype, self.start)
         if new.dtype is not self.start.dtype or new.ndim != self.start.ndim:
-            if is_tensor(self.origin) or self.start.ndim or new._type.size != 1 and new.ndim:
-                raise Mismatch(f"a round turns {_described(self.start)} into {_described(new)}")
+            if is_tensor(self.origin) or self.start.ndim or (new._type.size != 1 and new.ndim):
+                raise Mismatch(f"a round turns {described(self.start)} into {described(new)}")
             if _dtype_of(new, self.origin, self.start) is not new.dtype and not new.ndim:
                 self.result = as_type(new, self.start.dtype)
                 return True
@@ -254,8 +222,8 @@ class _Loop:
     def __init__(self, parent: Tracer, pred: Tensor, variables: Nest) -> None:
         self._parent = parent
         self._flag = _Carried(_truth(pred))
-        self._nest: Nest = _mapped(
-            lambda x: _Carried(x) if is_tensor(x) or isinstance(x, _NUMBERS) else x, variables
+        self._nest: Nest = mapped(
+            lambda x: _Carried(x) if is_tensor(x) or isinstance(x, NUMBERS) else x, apart(variables)
         )
         self._cells: dict[int, tuple[Cell, _Carried]] = {}
         self._bases: dict[Storage, Tensor] = {}
@@ -263,12 +231,14 @@ class _Loop:
 
     def _carried(self) -> list[_Carried]:
         leaves: list[Nest] = []
-        _mapped(leaves.append, self._nest)
+        mapped(leaves.append, self._nest)
         variables = [leaf for leaf in leaves if isinstance(leaf, _Carried)]
         return [self._flag, *variables, *(carried for _, carried in self._cells.values())]
 
     def _variables(self, which: str) -> Nest:
-        return _mapped(lambda x: getattr(x, which) if isinstance(x, _Carried) else x, self._nest)
+        return together(
+            mapped(lambda x: getattr(x, which) if isinstance(x, _Carried) else x, self._nest)
+        )
 
     def _join(self, region: Region, old: Nest, new: Nest) -> Nest:
         if isinstance(old, _Carried):
@@ -278,14 +248,14 @@ class _Loop:
                 return old.origin  # the body writes the caller's own tensor
             self._settled &= old.accepts(region, new)
             return old
-        if _same(old, new):
+        if same(old, new):
             return old
         if isinstance(old, TensorArray) and TensorArray.fits(new):
             old.cell.write(TensorArray.stack_of(new))
             return old
-        items = _mapped(lambda x: x.origin if isinstance(x, _Carried) else x, old)
+        items = mapped(lambda x: x.origin if isinstance(x, _Carried) else x, old)
         if not (TensorArray.fits(items) and TensorArray.fits(new)):
-            raise Mismatch(f"a round turns {_described(items)} into {_described(new)}")
+            raise Mismatch(f"a round turns {described(items)} into {described(new)}")
         self._settled = False
         return TensorArray(items)
 
@@ -310,8 +280,8 @@ class _Loop:
                 region.carry(base)
             for cell, carried in self._cells.values():
                 cell.write(carried.given)
-            new = _next_round(body, self._variables("given"))
-            self._nest = _joined(lambda a, b: self._join(region, a, b), self._nest, new)
+            new = apart(_next_round(body, self._variables("given")))
+            self._nest = joined(lambda a, b: self._join(region, a, b), self._nest, new)
             if self._settled:
                 self._flag.result = _truth(test(*self._variables("result")))
                 for carried in self._carried()[: -len(self._cells) or None]:

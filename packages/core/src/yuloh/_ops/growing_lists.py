@@ -30,7 +30,7 @@ def _no_rows(shape: Sequence[int], like: Tensor) -> Tensor:
 
 def _rows(stacked: Tensor, start: int | None, stop: int | None) -> Tensor:
     shape = shape_of(stacked)
-    return SLICE(stacked, cuts=cuts_along(shape, 0, range_cut(shape[0], start, stop, 1)))
+    return SLICE(stacked, cuts=cuts_along(shape, 0, range_cut(start, stop, 1, shape[0])))
 
 
 def _position(index: IntLike) -> Tensor:
@@ -188,7 +188,7 @@ class TensorArray(JoinsItself):
             return super().__getitem__(index)
         if isinstance(index, slice):
             rows = self._as_rows()
-            cut = range_cut(self.length(), index.start, index.stop, index.step or 1)
+            cut = range_cut(index.start, index.stop, index.step, self.length())
             return self.from_stack(SLICE(rows, cuts=cuts_along(shape_of(rows), 0, cut)))
         return GATHER(self._as_rows(), _position(index), axis=0)
 
