@@ -1,0 +1,1 @@
+"""Fused operations for language models, forward-mode gradients, more optimizers and pruning."""
