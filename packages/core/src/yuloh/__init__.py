@@ -141,6 +141,7 @@ cdouble: _typing.Final = complex128
 
 # Subpackages, and these names from them, load on first use.
 _ELSEWHERE = {
+    "batch": "yuloh.reader",
     "ParamAttr": "yuloh.nn._param_attr",
     "create_parameter": "yuloh.nn._param_attr",
     "LazyGuard": "yuloh.nn.initializer.lazy_init",
@@ -176,13 +177,20 @@ _ELSEWHERE = {
     "summary": "yuloh.hapi",
     "flops": "yuloh.hapi",
 }
-_SEPARATE: list[str] = ["audio", "distribution", "text", "vision"]  # each is a package of its own
+_SEPARATE: list[str] = [
+    "audio",
+    "distribution",
+    "incubate",
+    "text",
+    "vision",
+]  # each is a package of its own
 if _typing.TYPE_CHECKING:
     from yuloh import amp as amp
     from yuloh import audio as audio
     from yuloh import autograd as autograd
     from yuloh import callbacks as callbacks
     from yuloh import compat as compat
+    from yuloh import cost_model as cost_model
     from yuloh import cuda as cuda
     from yuloh import device as device
     from yuloh import distribution as distribution
@@ -191,21 +199,27 @@ if _typing.TYPE_CHECKING:
     from yuloh import framework as framework
     from yuloh import functional as functional
     from yuloh import hapi as hapi
+    from yuloh import hub as hub
+    from yuloh import incubate as incubate
     from yuloh import io as io
     from yuloh import jit as jit
     from yuloh import linalg as linalg
     from yuloh import metric as metric
     from yuloh import nn as nn
     from yuloh import optimizer as optimizer
+    from yuloh import profiler as profiler
     from yuloh import random as random
+    from yuloh import reader as reader
     from yuloh import regularizer as regularizer
     from yuloh import serialization as serialization
     from yuloh import signal as signal
     from yuloh import special as special
     from yuloh import static as static
+    from yuloh import sysconfig as sysconfig
     from yuloh import tensor as tensor
     from yuloh import text as text
     from yuloh import utils as utils
+    from yuloh import version as version
     from yuloh import vision as vision
     from yuloh.amp import autocast as autocast
     from yuloh.amp import get_autocast_cpu_dtype as get_autocast_cpu_dtype
@@ -234,6 +248,7 @@ if _typing.TYPE_CHECKING:
     from yuloh.nn.initializer.lazy_init import LazyGuard as LazyGuard
     from yuloh.random import get_cuda_rng_state as get_cuda_rng_state
     from yuloh.random import set_cuda_rng_state as set_cuda_rng_state
+    from yuloh.reader import batch as batch
     from yuloh.serialization import async_save as async_save
     from yuloh.serialization import clear_async_save_task_queue as clear_async_save_task_queue
     from yuloh.serialization import load as load

@@ -103,10 +103,14 @@ class CostModel:
         place = as_place(None)
         key = (op_name, forward, dtype, place)
         if key not in self._times:
-            op: Callable[..., Tensor] = getattr(yuloh, op_name, None) or getattr(functional, op_name)
+            op: Callable[..., Tensor] = getattr(yuloh, op_name, None) or getattr(
+                functional, op_name
+            )
             with tracing(None), grad_mode(True):
                 values = np.linspace(0.5, 1.5, _SIDE**2).reshape(_SIDE, _SIDE)
-                xs = [yuloh.to_tensor(values, dtype, place, forward) for _ in range(_INPUTS[op_name])]
+                xs = [
+                    yuloh.to_tensor(values, dtype, place, forward) for _ in range(_INPUTS[op_name])
+                ]
                 y = op(*xs)
                 taken = _milliseconds(
                     lambda: op(*xs) if forward else yuloh.grad(y, xs, retain_graph=True), place

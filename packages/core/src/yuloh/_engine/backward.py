@@ -11,6 +11,7 @@ from yuloh._engine.basics import ADD, as_type, copy, filled
 from yuloh._engine.compound import even_gradient
 from yuloh._engine.grads import accumulate
 from yuloh._engine.modes import intercepting, modes
+from yuloh._engine.spans import span
 from yuloh._engine.tape import Call, Grads, Leaf, Node, Port
 from yuloh._engine.tensor import fresh, is_tensor, shape_of
 from yuloh._engine.views import reshaped, stretched, summed_to
@@ -173,7 +174,8 @@ def backpropagate(
                 seed = _seed(output, given)
                 pending[node] = ADD.binary(pending[node], seed) if node in pending else seed
         if modes.interceptors:  # a gradient has the dtypes that its forward pass chose
-            with intercepting(*(i for i in modes.interceptors if getattr(i, "backward", False))):
+            watchers = [i for i in modes.interceptors if getattr(i, "backward", False)]
+            with intercepting(*watchers), span("backward", "Backward"):
                 found = _propagate(pending, targets, stops, retain_graph)
         else:
             found = _propagate(pending, targets, stops, retain_graph)

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Siz
 from typing import Any
 
 from yuloh._array.places import CPU, Place, PlaceLike, as_place
+from yuloh._engine.spans import waits
 from yuloh._ops.generators import Generator
 from yuloh._tensor import Tensor
 from yuloh.io._collation import as_tensors
@@ -149,9 +150,8 @@ class DataLoader:
         seed = Generator(CPU).random()  # drawn without workers too, to leave the shuffle the same
         # Arrays from the user's own code may be the memory of the dataset.
         owned = self.num_workers > 0 or (batched and self.collate_fn is None)
-        for raw in (
-            self._from_workers(recipe, seed) if self.num_workers else self._from_here(recipe)
-        ):
+        raws = self._from_workers(recipe, seed) if self.num_workers else self._from_here(recipe)
+        for raw in waits(raws, "DataLoader"):
             batch = as_tensors(raw, self.places[0], owned=owned)
             fed = None if self.return_list else self.feed_list
             yield self._feed(batch, fed) if fed else batch

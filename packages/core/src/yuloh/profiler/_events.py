@@ -6,7 +6,7 @@ import enum
 from collections.abc import Iterable
 from typing import Final, Literal, NamedTuple, TypeAlias
 
-from yuloh._formats.files import PathLike
+from yuloh._tensor.gradients import PathLike
 
 Format: TypeAlias = Literal["json", "pb"]
 

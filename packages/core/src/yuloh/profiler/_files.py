@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, Final
 
-from yuloh._formats.files import PathLike
+from yuloh._tensor.gradients import PathLike
 from yuloh.profiler._events import Event, Format, ProfilerResult, TracerEventType
 
 # The numbers of the fields of Trace, TracePacket, TrackDescriptor, TrackEvent and DebugAnnotation.
@@ -21,7 +21,9 @@ _BEGIN, _END = 1, 2
 
 
 def _details(event: Event) -> dict[str, int | str]:
-    return {k: v for k, v in event._asdict().items() if k in Event._field_defaults and v is not None}
+    return {
+        k: v for k, v in event._asdict().items() if k in Event._field_defaults and v is not None
+    }
 
 
 def _chrome(events: Sequence[Event]) -> bytes:

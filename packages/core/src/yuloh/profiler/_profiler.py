@@ -14,7 +14,7 @@ from types import TracebackType
 from typing import ClassVar, Self
 
 from yuloh._engine import spans
-from yuloh._formats.files import PathLike
+from yuloh._tensor.gradients import PathLike
 from yuloh.profiler._events import Format, ProfilerResult, TracerEventType
 from yuloh.profiler._recording import Recorder
 from yuloh.profiler._schedules import ProfilerState, Schedule, as_schedule

@@ -69,7 +69,9 @@ class Recorder:
         if self._waits and place is not None and place.is_gpu_place():
             synchronize(place)
         end, label = time.perf_counter_ns(), None if place is None else place.label
-        event = Event(op.name, TracerEventType.Operator, threading.get_native_id(), start, end, label)
+        event = Event(
+            op.name, TracerEventType.Operator, threading.get_native_id(), start, end, label
+        )
         if self._shapes:
             event = event._replace(shapes=", ".join(map(repr, types)))
         if self._counts:

@@ -44,7 +44,7 @@ class SummaryView(enum.Enum):
 
 _PHASES: Final = (Kind.Dataloader, Kind.Forward, Kind.Backward, Kind.Optimization)
 _USERS: Final = (Kind.UserDefined, Kind.PythonUserDefined, Kind.PythonOp)
-_COPIES: Final = ("copy", "relay", "concat", "transfer", "fill")
+_COPIES: Final = ("cast", "relay", "concat", "full")
 _MEASURES: Final[tuple[Callable[[list[int]], float], ...]] = (sum, statistics.fmean, max, min)
 
 

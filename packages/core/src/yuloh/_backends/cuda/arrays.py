@@ -21,7 +21,7 @@ class DeviceArray:
     It is several times cheaper to make than a CuPy array, and can have any of our dtypes.
     """
 
-    __slots__ = ("address", "owner", "type")
+    __slots__ = ("__weakref__", "address", "owner", "type")
 
     def __init__(self, type: ArrayType, address: int, owner: object) -> None:
         self.type: Final = type

@@ -19,6 +19,7 @@ from yuloh._backends.cuda.card import Card
 from yuloh._backends.cuda.copies import copied, copy_into, download, upload, viewed
 from yuloh._backends.cuda.cupy_kernels import cupy_plan
 from yuloh._backends.cuda.program import Action, Locate, Routine
+from yuloh._backends.foreign import Foreign
 from yuloh._backends.reference import reference_plan
 from yuloh._compiler.steps import HostCall
 from yuloh._engine.backend import Plan, Types
@@ -125,6 +126,10 @@ def fallback_plan(
         op in (SCATTER_ADD, SCATTER_SET) and not types[1].size
     ):
         return Plan(lambda x, *_: (copied(_on_card(x, card)),))
+    if isinstance(op, Foreign):
+        return Plan(
+            lambda *arrays: op.run_on_card([_on_card(x, card) for x in arrays], attrs, specs)
+        )
     if isinstance(op, loops.Loop):
         return attention_plan(op, types, attrs, card) or _by_operations(op, types, attrs, specs)
     return cupy_plan(op, types, attrs, specs, card) or _on_host(op, types, attrs, specs, card)

@@ -98,7 +98,9 @@ class Recipe:
         done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=False)
         said = done.stderr.decode(errors="replace")
         if done.returncode:
-            raise BuildError(f"{shlex.join(command)}\nfailed with status {done.returncode}:\n{said}")
+            raise BuildError(
+                f"{shlex.join(command)}\nfailed with status {done.returncode}:\n{said}"
+            )
         if self.verbose and said:
             print(said)
         return done.stdout
@@ -109,7 +111,9 @@ class Recipe:
         if not source.endswith(".cu"):
             return [*_cxx(), "-fPIC", *common, *self.cxx_flags, source]
         _check_for_nvcc([source, *includes, tempfile.gettempdir()], self.cuda_flags)
-        chosen = any(re.match(r"--?(arch|gencode|gpu-arch|generate-code)", f) for f in self.cuda_flags)
+        chosen = any(
+            re.match(r"--?(arch|gencode|gpu-arch|generate-code)", f) for f in self.cuda_flags
+        )
         cards = [] if chosen else version.cuda_archs()
         targets = [f"-gencode=arch=compute_{card},code=sm_{card}" for card in cards]
         return [_nvcc(), "-Xcompiler=-fPIC", *common, *targets, *self.cuda_flags, source]

@@ -77,7 +77,9 @@ class Attribute(NamedTuple):
         accepted = {str: str, float: numbers.Real}.get(self.kind, numbers.Integral)
         for item in items:
             if not isinstance(item, accepted):
-                raise TypeError(f"{self.name} takes {self.kind.__name__}, not {type(item).__name__}")
+                raise TypeError(
+                    f"{self.name} takes {self.kind.__name__}, not {type(item).__name__}"
+                )
             if (isinstance(item, str) and "\0" in item) or (
                 self.kind is int and not -(2**63) <= operator.index(cast(int, item)) < 2**63
             ):

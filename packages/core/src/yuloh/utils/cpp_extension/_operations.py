@@ -28,7 +28,9 @@ _PROBES: Final = (5040 * 16 * 11, 5040 * 16 * 13)
 
 
 def _grouped(items: Sequence[T], counts: Counts) -> list[Sequence[T]]:
-    return [items[end - n : end] for n, end in zip(counts, itertools.accumulate(counts), strict=True)]
+    return [
+        items[end - n : end] for n, end in zip(counts, itertools.accumulate(counts), strict=True)
+    ]
 
 
 class Operation(Foreign):
@@ -58,14 +60,20 @@ class Operation(Foreign):
         ]:
             for item in asked:
                 if item.name not in known:
-                    raise ValueError(f"{gradient.name} has the {what} {item.name}, not one of {known}")
+                    raise ValueError(
+                        f"{gradient.name} has the {what} {item.name}, not one of {known}"
+                    )
 
     def _shapes(self, types: Sequence[ArrayType], counts: Counts, options: Options) -> list[Shape]:
         unknown = {n for type in types for n in type.shape if is_open(n)}
         trials = []
         for probe in _PROBES if unknown else _PROBES[:1]:
-            given = [Memory(tuple(probe if is_open(n) else n for n in t.shape), t.dtype) for t in types]
-            trials.append([y.shape for y in self.declared.call(SHAPES, _grouped(given, counts), options)])
+            given = [
+                Memory(tuple(probe if is_open(n) else n for n in t.shape), t.dtype) for t in types
+            ]
+            trials.append(
+                [y.shape for y in self.declared.call(SHAPES, _grouped(given, counts), options)]
+            )
 
         def length(found: tuple[int, int]) -> int:
             if found[0] == found[1] >= 0:
@@ -132,7 +140,9 @@ class Operation(Foreign):
 
         def new(asked: Memory) -> tuple[HostArray, Memory]:
             if asked.gpu >= 0:
-                raise ValueError("the kernel asked for memory on a GPU, but its inputs are not on one")
+                raise ValueError(
+                    "the kernel asked for memory on a GPU, but its inputs are not on one"
+                )
             return described(np.empty(asked.shape, asked.dtype.numpy))
 
         inputs = [described(np.require(array, requirements="CA")) for array in arrays]
@@ -175,7 +185,9 @@ class Operation(Foreign):
         counts: Counts, options: Options, spread: Counts = (), **_: object,
     ) -> Grads:  # fmt: skip
         if self._gradient is None:
-            raise RuntimeError(f"{self.name} has no gradient: declare the operation {self.name}_grad")
+            raise RuntimeError(
+                f"{self.name} has no gradient: declare the operation {self.name}_grad"
+            )
         own, theirs, split = self.declared, self._gradient.declared, len(needs)
         spread = spread or (1,) * len(own.outputs)
         ports = [*own.inputs, *own.outputs]
