@@ -100,7 +100,8 @@ def test_version_is_that_of_the_api():
 
     assert paddle.__version__ == full_version == "3.3.1"
     assert (major, minor, patch) == ("3", "3", "1")
-    assert yuloh.__version__ != "3.3.1"
+    assert yuloh.__version__ != "3.3.1" == yuloh.version.api_version
+    assert paddle.version.cuda is yuloh.version.cuda
 
 
 def test_metadata_answers_by_name_only():

@@ -86,7 +86,7 @@ def test_a_compiled_function_is_one_operation():
     traced, x = yuloh.jit.to_static(work), yuloh.ones([3])
     with Profiler() as p:
         assert [traced(x).item(), traced(x).item()] == [3, 3]
-    assert ["work" in e.name for e in operations(p)] == [True, True]
+    assert [e.name for e in operations(p)] == ["compiled_graph"] * 2
 
 
 @pytest.mark.parametrize("export", [profiler.export_chrome_tracing, profiler.export_protobuf])

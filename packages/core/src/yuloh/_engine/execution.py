@@ -13,6 +13,7 @@ from yuloh._engine.graph import Graph, Value, replay
 from yuloh._engine.modes import Tensors, grad_mode, intercepting, modes, tracing
 from yuloh._engine.mutation import write
 from yuloh._engine.op import common_place
+from yuloh._engine.spans import span
 from yuloh._engine.storage import Storage, alias_of
 from yuloh._engine.tensor import is_tensor, types_of, wrap
 from yuloh._engine.tracer import Tracer
@@ -64,6 +65,9 @@ class Executable:
 
     def __call__(self, args: Tensors, types: Types | None = None) -> Tensors:
         """Run the graph, and do its writes. A caller that has the fresh `types` may pass them."""
+        if modes.interceptors and modes.tracer is None:
+            with intercepting(), span("compiled_graph", "Operator"):
+                return self(args, types)
         if types is None:
             types = types_of(args)
         plan = None

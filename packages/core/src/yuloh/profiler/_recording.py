@@ -24,6 +24,7 @@ class Recorder:
 
     current: ClassVar[Recorder | None] = None
     backward = True
+    passive = True  # it changes no result, so a trace that was made without it serves
 
     def __init__(self, *, shapes: bool, memory: bool, counts: bool, waits: bool) -> None:
         self.events: list[Event] = []

@@ -61,7 +61,7 @@ _TABLES: Final[dict[SummaryView, tuple[str, Callable[[Event], str | None]]]] = {
     SummaryView.DeviceView: ("Device", lambda e: e.place),
     SummaryView.OverView: ("Kind of event", lambda e: e.type.name),
     SummaryView.ModelView: ("Phase", lambda e: e.type.name if e.type in _PHASES else None),
-    SummaryView.DistributedView: ("Communication", _name_if(lambda e: e.type is Kind.Communication)),
+    SummaryView.DistributedView: ("Exchange", _name_if(lambda e: e.type is Kind.Communication)),
     SummaryView.KernelView: ("Operation on a GPU", _name_if(_on_gpu)),
     SummaryView.OperatorView: ("Operation", _name_if(lambda e: e.type is Kind.Operator)),
     SummaryView.MemoryManipulationView: (

@@ -88,7 +88,7 @@ class Operation(Foreign):
         **_: object,
     ) -> list[Spec]:  # fmt: skip
         if wanted:
-            return list(wanted)
+            return [Spec(*spec) for spec in wanted]  # a graph gives them back as plain tuples
         declared, number = self.declared, len(self.declared.outputs)
         shapes, dtypes = [types[0].shape] * number, [types[0].dtype] * number
         if declared.has[SHAPES]:
