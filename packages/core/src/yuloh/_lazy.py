@@ -7,6 +7,9 @@ import importlib.util
 import pkgutil
 import sys
 from collections.abc import Callable, Collection, Mapping
+from typing import Final
+
+_EXTRAS: Final = {"geometric": "sparse"}  # a subpackage that is installed with another
 
 
 def lazy_attributes(
@@ -32,7 +35,7 @@ def lazy_attributes(
         elif name in separate:
             raise AttributeError(
                 f"{package}.{name} is not installed. In a checkout of {package}, run: "
-                f'pip install ".[{name}]"'
+                f'pip install ".[{_EXTRAS.get(name, name)}]"'
             )
         else:
             raise AttributeError(f"module {package!r} has no attribute {name!r}")

@@ -14,6 +14,7 @@ from yuloh._array.protocol import HostArray, Spec, array_type
 from yuloh._array.shapes import packed_strides
 from yuloh._engine.backend import Plan, Types
 from yuloh._engine.elementwise import NUMPY, Elementwise, converted
+from yuloh._engine.kernels import Kernel
 from yuloh._engine.modes import Attrs
 from yuloh._engine.op import Primitive
 from yuloh._engine.views import View
@@ -51,15 +52,16 @@ def _settled(
 
 
 def _general(
-    op: Primitive, attrs: Attrs, specs: Sequence[Spec], conversions: Sequence[Sequence[DType]]
-) -> Plan:
+    op: Primitive, attrs: Attrs, specs: Sequence[Spec], conversions: Sequence[Sequence[DType]],
+    kernel: Kernel | None = None,
+) -> Plan:  # fmt: skip
     def compute(arrays: tuple[HostArray, ...]) -> list[HostArray]:
         operands = []
         for array, steps in zip(arrays, conversions, strict=True):
             for dtype in steps:
                 array = converted(array, dtype)
             operands.append(array)
-        found = op.kernel(*operands, **attrs)
+        found = (kernel or op.kernel)(*operands, **attrs)
         results = found if isinstance(found, tuple | list) else [cast(HostArray, found)]
         return [_settled(op, y, spec, arrays) for y, spec in zip(results, specs, strict=True)]
 
@@ -94,13 +96,15 @@ def _bare_formula(op: Elementwise, types: Types, spec: Spec) -> Callable[..., Ho
     return lambda *arrays: context().run(with_numbers, arrays)
 
 
-def reference_plan(op: Primitive, types: Types, attrs: Attrs, specs: Sequence[Spec]) -> Plan:
-    """Return a plan that runs the NumPy kernel of `op`."""
+def reference_plan(
+    op: Primitive, types: Types, attrs: Attrs, specs: Sequence[Spec], kernel: Kernel | None = None
+) -> Plan:
+    """Return a plan that runs the NumPy kernel of `op`, or `kernel` in its place."""
     if isinstance(op, View):
         return Plan(lambda array: (cast(HostArray, op.kernel(array, **attrs)),))
     if not isinstance(op, Elementwise):
         widened = [[working(t.dtype)] if op.widens else [] for t in types]
-        return _general(op, attrs, specs, widened)
+        return _general(op, attrs, specs, widened, kernel)
     single = None if attrs else _bare_formula(op, types, specs[0])
     if single is not None:
         return Plan(lambda *arrays: (single(*arrays),), (array_type(*specs[0]),), single)

@@ -15,6 +15,7 @@ from yuloh._array.shapes import Shape
 from yuloh._engine.backend import Types, backend_of
 
 if TYPE_CHECKING:
+    from yuloh._engine.derived import Table
     from yuloh._engine.grads import GradState
     from yuloh._engine.modes import Attrs, Tensors
     from yuloh._engine.op import Op
@@ -37,6 +38,7 @@ class TensorBase:
     _grad_is_private: bool = False
     _parked: Node | None = None  # the history that `stop_gradient = True` has set aside
     _name: str | None = None
+    _derived: Table | None = None  # set if the values never change; see `derived`
 
     @property
     def dtype(self) -> DType:

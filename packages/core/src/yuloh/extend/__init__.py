@@ -13,19 +13,23 @@ Examples:
     [12.0]
 """
 
-from yuloh._array.dims import deferred, differ, is_open, open_dim
+from yuloh._array.dims import below, deferred, differ, is_open, open_dim
 from yuloh._array.protocol import Array, ArrayType, HostArray, Spec, array_type
-from yuloh._engine.basics import Reduction
+from yuloh._engine.basics import Reduction, as_type
 from yuloh._engine.composite import Composite, composite, fused
 from yuloh._engine.compound import CompoundArray, Form, assemble, compound_of, parts_of
+from yuloh._engine.derived import derived, frozen
 from yuloh._engine.elementwise import Elementwise
+from yuloh._engine.errors import check_choice
+from yuloh._engine.kernels import register_kernel
 from yuloh._engine.mutation import inplace, write
 from yuloh._engine.op import Op, Primitive
 from yuloh._engine.promotion import Signature, int_to_float, only, promote, to_bool
 from yuloh._engine.public import finish, public
 from yuloh._engine.tape import Call, record
 from yuloh._engine.tensor import CustomArray, SpreadArray, shape_of, to_host, types_of, wrap
-from yuloh._engine.views import View
+from yuloh._engine.views import View, reshaped, stretched
+from yuloh._ops.lengths import numbers_of
 
 __all__ = [
     "Array",
@@ -45,23 +49,32 @@ __all__ = [
     "SpreadArray",
     "View",
     "array_type",
+    "as_type",
     "assemble",
+    "below",
+    "check_choice",
     "composite",
     "compound_of",
     "deferred",
+    "derived",
     "differ",
     "finish",
+    "frozen",
     "fused",
     "inplace",
     "int_to_float",
     "is_open",
+    "numbers_of",
     "only",
     "open_dim",
     "parts_of",
     "promote",
     "public",
     "record",
+    "register_kernel",
+    "reshaped",
     "shape_of",
+    "stretched",
     "to_bool",
     "to_host",
     "types_of",

@@ -17,6 +17,7 @@ from yuloh._array.protocol import ArrayType, HostArray, Spec, array_type
 from yuloh._backends.reference import reference_plan
 from yuloh._engine.backend import Plan, PlanCache, Types, kernel_choice
 from yuloh._engine.graph import Graph
+from yuloh._engine.kernels import registered_kernel
 from yuloh._engine.modes import Attrs
 from yuloh._engine.op import Primitive
 from yuloh._engine.views import View
@@ -66,6 +67,10 @@ class CpuBackend:
             plan = compile_primitive(op, types, attrs)
             if plan is not None:
                 return plan
+        if self.compiles(worthwhile=max(n for n in (0, *sizes) if not is_open(n)) >= _TINY):
+            return reference_plan(
+                op, types, attrs, specs, registered_kernel(op, "cpu", types, attrs)
+            )
         return reference_plan(op, types, attrs, specs)
 
     def compiles(self, *, worthwhile: bool) -> bool:

@@ -26,6 +26,7 @@ from yuloh._compiler.steps import HostCall, Loop, Schedule
 from yuloh._engine.backend import Plan, Types
 from yuloh._engine.errors import BAD_INPUT, blame
 from yuloh._engine.graph import Graph, note_line
+from yuloh._engine.kernels import registered_kernel
 from yuloh._engine.modes import Attrs
 from yuloh._engine.op import Op, Primitive
 from yuloh._engine.tracer import Tracer
@@ -154,8 +155,9 @@ class _Program:
         return as_strided(first, ref.shape, strides).view(dtype)
 
     def _host(self, call: HostCall) -> Action:
+        kernel = registered_kernel(call.op, "cpu", call.types, call.attrs)
         plan = reference_plan(
-            call.op, call.types, call.attrs, call.op.specs(call.types, call.attrs)
+            call.op, call.types, call.attrs, call.op.specs(call.types, call.attrs), kernel
         )
 
         def run(arrays: Arrays) -> None:

@@ -18,6 +18,7 @@ from yuloh._backends.cuda.libraries import module
 from yuloh._engine.backend import Plan, Types
 from yuloh._engine.basics import FILL
 from yuloh._engine.elementwise import Elementwise, converted
+from yuloh._engine.kernels import registered_kernel
 from yuloh._engine.modes import Attrs
 from yuloh._engine.op import Op, Primitive
 from yuloh._engine.views import SUM
@@ -183,6 +184,7 @@ def cupy_plan(
     else:
         dtypes = [working(type.dtype) for type in types]
         kernel = _KERNELS[op][0] if op in _KERNELS and _KERNELS[op][1](types) else None
+        kernel = cast("Kernel | None", registered_kernel(op, "gpu", types, attrs)) or kernel
     if kernel is None:
         return None
     broadcasts = op is FILL or isinstance(op, Elementwise)
@@ -190,6 +192,8 @@ def cupy_plan(
     def run(*arrays: DeviceArray | HostArray) -> list[DeviceArray]:
         with using_cupy(card):
             operands = [_operand(x, dtype, card) for x, dtype in zip(arrays, dtypes, strict=True)]
-            return [_settled(kernel(*operands, **attrs), specs[0], card, broadcasts=broadcasts)]
+            found = kernel(*operands, **attrs)
+            results = zip(found if isinstance(found, tuple | list) else [found], specs, strict=True)
+            return [_settled(y, spec, card, broadcasts=broadcasts) for y, spec in results]
 
     return Plan(run)
