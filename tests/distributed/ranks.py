@@ -25,7 +25,7 @@ TESTS = Path(__file__).parents[1]
 
 def environment(**more):
     paths = [str(TESTS), *filter(None, [os.environ.get("PYTHONPATH")])]
-    settings = {"OMP_NUM_THREADS": "1", "YULOH_DISTRIBUTED_TIMEOUT": "120"}
+    settings = {"OMP_NUM_THREADS": "1", "YULOH_DISTRIBUTED_TIMEOUT": "40"}
     return os.environ | settings | {"PYTHONPATH": os.pathsep.join(paths)} | more
 
 

@@ -179,10 +179,9 @@ _ELSEWHERE = {
 }
 _SEPARATE: list[str] = [
     "audio",
+    "distributed",
     "distribution",
-    "geometric",
     "incubate",
-    "sparse",
     "text",
     "vision",
 ]  # each is a package of its own
@@ -195,12 +194,12 @@ if _typing.TYPE_CHECKING:
     from yuloh import cost_model as cost_model
     from yuloh import cuda as cuda
     from yuloh import device as device
+    from yuloh import distributed as distributed
     from yuloh import distribution as distribution
     from yuloh import extend as extend
     from yuloh import fft as fft
     from yuloh import framework as framework
     from yuloh import functional as functional
-    from yuloh import geometric as geometric
     from yuloh import hapi as hapi
     from yuloh import hub as hub
     from yuloh import incubate as incubate
@@ -216,7 +215,6 @@ if _typing.TYPE_CHECKING:
     from yuloh import regularizer as regularizer
     from yuloh import serialization as serialization
     from yuloh import signal as signal
-    from yuloh import sparse as sparse
     from yuloh import special as special
     from yuloh import static as static
     from yuloh import sysconfig as sysconfig

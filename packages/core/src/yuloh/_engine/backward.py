@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import TYPE_CHECKING
 
 from yuloh._array.dims import differ
@@ -119,6 +119,8 @@ def _propagate(
                     tensor = node.tensor()
                     if tensor is not None:
                         accumulate(tensor, fitted(grad, tensor._type))
+                        for listener in node.listeners:
+                            listener()
                 continue
             grads = (grad,)
         elif isinstance(node, Call) and (bundle := bundles.pop(node, None)):
@@ -148,6 +150,29 @@ def _propagate(
     return found
 
 
+def on_gradient(leaf: Tensor, listener: Callable[[], None]) -> None:
+    """Call `listener` whenever a backward pass has added to `leaf.grad`. It may be frozen."""
+    node = fresh(leaf)._node or leaf._parked
+    if node is None:
+        node = leaf._parked = Leaf(leaf)
+    if not isinstance(node, Leaf):
+        raise ValueError("only a leaf tensor collects a gradient")
+    node.listeners += (listener,)
+
+
+def after_backward(finisher: Callable[[], None]) -> bool:
+    """Call `finisher` when the running backward pass ends well. Return whether it was new to it.
+
+    A pass that runs inside another counts as a part of that.
+    """
+    if modes.finishers is None:
+        raise RuntimeError("no backward pass is running")
+    new = finisher not in modes.finishers
+    if new:
+        modes.finishers.append(finisher)
+    return new
+
+
 def backpropagate(
     outputs: Sequence[Tensor],
     seeds: Grads,
@@ -166,6 +191,10 @@ def backpropagate(
     targets = None if inputs is None else {node for node in nodes if node is not None}
     stops = {node for x in barriers if (node := fresh(x)._node) is not None}
     before, modes.grad = modes.grad, create_graph
+    outer = modes.finishers
+    finishers: list[Callable[[], None]] = []
+    if outer is None:
+        modes.finishers = finishers
     try:
         pending: dict[Node, Tensor] = {}
         for output, given in zip(outputs, seeds, strict=True):
@@ -179,6 +208,8 @@ def backpropagate(
                 found = _propagate(pending, targets, stops, retain_graph)
         else:
             found = _propagate(pending, targets, stops, retain_graph)
+        for finisher in finishers:
+            finisher()
     finally:
-        modes.grad = before
+        modes.grad, modes.finishers = before, outer
     return [None if node is None else found.get(node) for node in nodes]

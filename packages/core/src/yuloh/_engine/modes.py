@@ -25,6 +25,7 @@ class Modes(threading.local):
         self.grad: bool = True
         self.tracer: Tracer | None = None
         self.interceptors: tuple[Interceptor, ...] = ()
+        self.finishers: list[Callable[[], None]] | None = None  # a list during a backward pass
         self.plain: bool = True  # no tracer and no interceptor: all that fast paths have to ask
 
     def switch(self, tracer: Tracer | None, interceptors: tuple[Interceptor, ...]) -> None:
@@ -64,6 +65,16 @@ def _switched(tracer: Tracer | None, interceptors: tuple[Interceptor, ...]) -> I
 def tracing(tracer: Tracer | None) -> contextlib.AbstractContextManager[None]:
     """Send operations to `tracer`. With None they run now, as the making of state must."""
     return _switched(tracer, modes.interceptors)
+
+
+def is_tracing() -> bool:
+    """Return whether operations go into a graph. Only work that no graph can hold should ask."""
+    return modes.tracer is not None
+
+
+def eagerly() -> contextlib.AbstractContextManager[None]:
+    """Run operations now, even while a graph is being built, as the making of state must."""
+    return tracing(None)
 
 
 def intercepting(*interceptors: Interceptor) -> contextlib.AbstractContextManager[None]:

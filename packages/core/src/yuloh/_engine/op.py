@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Final, Literal, TypeAlias, cast
 
 from yuloh._array.dims import is_open
 from yuloh._array.places import CPU, Place
-from yuloh._array.protocol import HostArray, Spec
+from yuloh._array.protocol import Array, HostArray, Spec
 from yuloh._engine.backend import Plan, PlanCache, Types, backend_of
 from yuloh._engine.errors import BAD_INPUT, blame
 from yuloh._engine.modes import Attrs, Tensors, intercepting, modes
@@ -88,6 +88,8 @@ class Primitive(Op):
 
     `overwrite` is `kernel` done in its first array, for a result that differs from that in few
     places. If it raises, it must have changed nothing.
+
+    `gpu_kernel` is `kernel` for CuPy's arrays, which it gets in their own dtypes.
     """
 
     def __init__(
@@ -101,6 +103,7 @@ class Primitive(Op):
         saves: Saves = "inputs",
         widens: bool = True,
         overwrite: Callable[..., None] | None = None,
+        gpu_kernel: Callable[..., Array | Sequence[Array]] | None = None,
     ) -> None:
         super().__init__(name)
         self.infer: Final = infer
@@ -109,6 +112,7 @@ class Primitive(Op):
         self.vjp: Final = vjp
         self.widens: Final = widens
         self.overwrite: Final = overwrite
+        self.gpu_kernel: Final = gpu_kernel
         self.differentiable: Final[bool] = vjp is not None or any(grads)
         self.saves_inputs: bool = saves in ("inputs", "all")
         self.saves_results: bool = saves in ("results", "all")

@@ -49,11 +49,12 @@ class Node:
 class Leaf(Node):
     """Where the gradient of a tensor without history arrives."""
 
-    __slots__ = ("tensor",)
+    __slots__ = ("listeners", "tensor")
 
     def __init__(self, tensor: Tensor) -> None:
         super().__init__(())
         self.tensor: weakref.ref[Tensor] = weakref.ref(tensor)
+        self.listeners: tuple[Callable[[], None], ...] = ()  # called once `.grad` has been added to
 
 
 class Port(Node):

@@ -14,20 +14,32 @@ Examples:
 """
 
 from yuloh._array.dims import below, deferred, differ, is_open, open_dim
+from yuloh._array.places import Place
 from yuloh._array.protocol import Array, ArrayType, HostArray, Spec, array_type
+from yuloh._engine.backward import after_backward, on_gradient
 from yuloh._engine.basics import Reduction, as_type
 from yuloh._engine.composite import Composite, composite, fused
 from yuloh._engine.compound import CompoundArray, Form, assemble, compound_of, parts_of
 from yuloh._engine.derived import derived, frozen
 from yuloh._engine.elementwise import Elementwise
 from yuloh._engine.errors import check_choice
+from yuloh._engine.grads import read_grad
 from yuloh._engine.kernels import register_kernel
-from yuloh._engine.mutation import inplace, write
+from yuloh._engine.modes import eagerly, is_tracing
+from yuloh._engine.mutation import inplace, rebind, write, write_by
 from yuloh._engine.op import Op, Primitive
 from yuloh._engine.promotion import Signature, int_to_float, only, promote, to_bool
 from yuloh._engine.public import finish, public
 from yuloh._engine.tape import Call, record
-from yuloh._engine.tensor import CustomArray, SpreadArray, shape_of, to_host, types_of, wrap
+from yuloh._engine.tensor import (
+    CustomArray,
+    SpreadArray,
+    from_host,
+    shape_of,
+    to_host,
+    types_of,
+    wrap,
+)
 from yuloh._engine.views import View, reshaped, stretched
 from yuloh._ops.lengths import numbers_of
 
@@ -42,12 +54,14 @@ __all__ = [
     "Form",
     "HostArray",
     "Op",
+    "Place",
     "Primitive",
     "Reduction",
     "Signature",
     "Spec",
     "SpreadArray",
     "View",
+    "after_backward",
     "array_type",
     "as_type",
     "assemble",
@@ -58,18 +72,24 @@ __all__ = [
     "deferred",
     "derived",
     "differ",
+    "eagerly",
     "finish",
+    "from_host",
     "frozen",
     "fused",
     "inplace",
     "int_to_float",
     "is_open",
+    "is_tracing",
     "numbers_of",
+    "on_gradient",
     "only",
     "open_dim",
     "parts_of",
     "promote",
     "public",
+    "read_grad",
+    "rebind",
     "record",
     "register_kernel",
     "reshaped",
@@ -80,4 +100,5 @@ __all__ = [
     "types_of",
     "wrap",
     "write",
+    "write_by",
 ]

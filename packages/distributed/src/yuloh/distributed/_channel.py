@@ -86,6 +86,7 @@ class Transfer:
     def __init__(self, channel: Channel, parcel: Parcel, *, sends: bool) -> None:
         (x, peer), pairs = parcel, world().pairs
         self._channel, self._peer, self._sends = channel, peer, sends
+        self._nap = 1e-4 if x.nbytes > 1 << 20 else 2e-3  # a long message moves only when polled
         self._wanted = _label(x)
         self._got = self._wanted if sends else np.zeros_like(self._wanted)
         begin = pairs.Isend if sends else pairs.Irecv
@@ -110,7 +111,7 @@ class Transfer:
     def wait(self) -> None:
         """Return when it is over."""
         what = f"send to rank {self._peer}" if self._sends else f"recv from rank {self._peer}"
-        world().wait(self.done, what, [self._peer], self._channel.timeout)
+        world().wait(self.done, what, [self._peer], self._channel.timeout, nap=self._nap)
 
 
 class Channel:

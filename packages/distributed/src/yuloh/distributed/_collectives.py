@@ -79,6 +79,8 @@ def _in_a_row(tensors: Sequence[Tensor]) -> Tensor:
 def _in_place(
     op: primitives.Collective, x: Tensor, group: Group, sync_op: bool, **attrs: object
 ) -> Task:
+    if not isinstance(x, Tensor):
+        raise TypeError(f"tensor must be a Tensor, not {type(x).__name__}")
     if group.nranks == 1:
         return Task()
     return perform(lambda: op.run_in(x, group=group, **attrs), group, x, sync_op)

@@ -73,10 +73,14 @@ def share(x: Tensor, group: Group) -> Tensor:
 def broadcast(x: Tensor, group: Group, root: int) -> Tensor:
     """Return the `x` of `root`."""
     index = position(group, root, "src")
-    return yuloh.clone(x) if _alone(group) else primitives.BROADCAST.run(x, group=group, root=index)[0]
+    return (
+        yuloh.clone(x) if _alone(group) else primitives.BROADCAST.run(x, group=group, root=index)[0]
+    )
 
 
-def all_gather(x: Tensor, group: Group, axis: int | None = 0, *, replicated: bool = False) -> Tensor:
+def all_gather(
+    x: Tensor, group: Group, axis: int | None = 0, *, replicated: bool = False
+) -> Tensor:
     """Return every rank's `x`, joined along `axis`, or with None stacked on a new first axis."""
     if _alone(group):
         return yuloh.stack([x]) if axis is None else yuloh.clone(x)

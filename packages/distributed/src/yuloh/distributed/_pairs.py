@@ -42,7 +42,6 @@ def send(tensor: Tensor, dst: int = 0, group: Group | None = None, sync_op: bool
     if (group := joined(group)) is None:
         return Task()
     functional.position(group, dst, "dst")
-    group.process_group.drain()
     if sync_op or not runs_aside(tensor):
         _exchange([(tensor, dst)], [], group, waits=sync_op)
         return Task()

@@ -137,13 +137,17 @@ def _reduce_into(
         wire.reduce(row if x is out else x.ravel(), row, fold, root)
 
 
-def _reduced(x: HostArray, _token: object, *, group: Group, fold: Fold, **_: object) -> list[HostArray]:
+def _reduced(
+    x: HostArray, _token: object, *, group: Group, fold: Fold, **_: object
+) -> list[HostArray]:
     out = _empty(x, x.shape)
     _reduce_into(x, out, group, fold)
     return [out]
 
 
-def _reduced_at(x: HostArray, _token: object, *, group: Group, fold: Fold, root: int) -> list[HostArray]:
+def _reduced_at(
+    x: HostArray, _token: object, *, group: Group, fold: Fold, root: int
+) -> list[HostArray]:
     out = x.copy()
     _reduce_into(out, out, group, fold, root)
     return [out]
@@ -160,7 +164,9 @@ def _sum_grad(g: Tensor, *, group: Group, fold: Fold, replicated: bool) -> Tenso
     return _total(g, group, fold)
 
 
-def _extreme_grad(g: Tensor, x: Tensor, y: Tensor, *, group: Group, replicated: bool, **_: object) -> Tensor:
+def _extreme_grad(
+    g: Tensor, x: Tensor, y: Tensor, *, group: Group, replicated: bool, **_: object
+) -> Tensor:
     won = yuloh.cast(x == y, g.dtype)
     return (g if replicated else _total(g, group)) * won / _total(won, group)
 

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from mpi4py import MPI
 
 _SPIN: Final = 2e-4  # seconds of polling, after which a waiting rank sleeps between polls
-_LONGEST_NAP: Final = 1e-3
+_LONGEST_NAP: Final = 5e-3
 _POLLS: Final = 8  # in a row, since each moves a long message on by only one piece
 _READ_NOTES: Final = 0.2  # seconds between two looks at what other ranks have told this one
 _GRACE: Final = 2.0  # for what a rank sent before it left
@@ -106,6 +106,7 @@ class World:
         peers: Collection[int],
         timeout: float,
         meeting: object = None,
+        nap: float = _LONGEST_NAP,
     ) -> None:
         """Poll `done`, leaving the core to others, until it holds or `peers` are given up on.
 
@@ -118,7 +119,7 @@ class World:
             if waited < _SPIN:
                 os.sched_yield()
                 continue
-            time.sleep(min(waited / 16, _LONGEST_NAP))
+            time.sleep(min(waited / 16, nap))
             if waited < next_look:
                 continue
             if not told and waited > timeout / 4:
@@ -153,7 +154,7 @@ class World:
             time.sleep(_SPIN)
         self._tell(everyone, _LEFT)
         while self._silent(everyone, _LEFT):  # `Finalize` would spin for as long as others work
-            time.sleep(_LONGEST_NAP * (1 if self.unfinished else 10))
+            time.sleep(_LONGEST_NAP)
             self.keep(())
         if self._owns_mpi:
             MPI.Finalize()

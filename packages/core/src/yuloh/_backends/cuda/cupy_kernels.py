@@ -171,10 +171,24 @@ def _settled(result: CupyArray, spec: Spec, card: Card, *, broadcasts: bool) -> 
     return from_cupy(result, card, Block(card, result, result.data.ptr, result.nbytes))
 
 
+def _own_plan(kernel: Kernel, attrs: Attrs, specs: Sequence[Spec], card: Card) -> Plan:
+    def run(*arrays: DeviceArray | HostArray) -> list[DeviceArray]:
+        with using_cupy(card):
+            on_card = [x if isinstance(x, DeviceArray) else upload(x, card.place) for x in arrays]
+            found = kernel(*map(to_cupy, on_card), **attrs)
+            results = found if isinstance(found, tuple | list) else [found]
+            pairs = zip(results, specs, strict=True)
+            return [_settled(y, spec, card, broadcasts=False) for y, spec in pairs]
+
+    return Plan(run)
+
+
 def cupy_plan(
     op: Primitive, types: Types, attrs: Attrs, specs: Sequence[Spec], card: Card
 ) -> Plan | None:
     """Return a plan that runs on CuPy, or None if CuPy is not known to agree with NumPy."""
+    if op.gpu_kernel is not None:
+        return _own_plan(op.gpu_kernel, attrs, specs, card)
     if any(dtype.label.startswith("float8") for _, dtype in (*specs, *(t.spec for t in types))):
         return None
     if isinstance(op, Elementwise):
