@@ -181,7 +181,9 @@ _SEPARATE: list[str] = [
     "audio",
     "distributed",
     "distribution",
+    "geometric",
     "incubate",
+    "sparse",
     "text",
     "vision",
 ]  # each is a package of its own
@@ -200,6 +202,7 @@ if _typing.TYPE_CHECKING:
     from yuloh import fft as fft
     from yuloh import framework as framework
     from yuloh import functional as functional
+    from yuloh import geometric as geometric
     from yuloh import hapi as hapi
     from yuloh import hub as hub
     from yuloh import incubate as incubate
@@ -215,6 +218,7 @@ if _typing.TYPE_CHECKING:
     from yuloh import regularizer as regularizer
     from yuloh import serialization as serialization
     from yuloh import signal as signal
+    from yuloh import sparse as sparse
     from yuloh import special as special
     from yuloh import static as static
     from yuloh import sysconfig as sysconfig
