@@ -10,13 +10,13 @@ from yuloh._array import dtypes
 from yuloh._array.protocol import HostArray
 from yuloh._formats.files import Source, checked_shape, damaged, raw_bytes
 
-_DTYPES: Final = {
+DTYPES: Final = {
     0: dtypes.bool, 1: dtypes.int16, 2: dtypes.int32, 3: dtypes.int64, 4: dtypes.float16,
     5: dtypes.float32, 6: dtypes.float64, 20: dtypes.uint8, 21: dtypes.int8, 22: dtypes.bfloat16,
     23: dtypes.complex64, 24: dtypes.complex128, 32: dtypes.float8_e4m3fn, 33: dtypes.float8_e5m2,
     36: dtypes.uint16, 37: dtypes.uint32, 38: dtypes.uint64,
 }  # fmt: skip
-_CODES: Final = {dtype: code for code, dtype in _DTYPES.items()}
+_CODES: Final = {dtype: code for code, dtype in DTYPES.items()}
 # The description is a protobuf message of varints, each after the tag of its field.
 _DTYPE_TAG, _LENGTH_TAG = 0x08, 0x10
 _LONGEST_DESCRIPTION: Final = 1024
@@ -49,9 +49,9 @@ def read_record(source: Source) -> HostArray:
     tags, values = fields[::2], fields[1::2]
     if tags != [_DTYPE_TAG] + [_LENGTH_TAG] * (len(values) - 1) or not values:
         raise damaged("a tensor record has no description")
-    if values[0] not in _DTYPES:
+    if values[0] not in DTYPES:
         raise damaged(f"a tensor record has the unknown dtype code {values[0]}")
-    return source.array(checked_shape(values[1:]), _DTYPES[values[0]])
+    return source.array(checked_shape(values[1:]), DTYPES[values[0]])
 
 
 def write_record(array: HostArray, file: IO[bytes]) -> None:

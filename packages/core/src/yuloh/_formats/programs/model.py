@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Final, Literal, NamedTuple, TypeAlias
 
 from yuloh._array import dtypes
 from yuloh._array.dtypes import DType
+from yuloh._formats.files import FormatError, damaged
 
 VERSION: Final = 4  # of the JSON form
+DEEPEST: Final = 48  # how far blocks may be nested
 # The tags of element types in the JSON form, after "0.t_".
 ELEMENT_TAGS: Final = {
     dtypes.bool: "bool", dtypes.int8: "i8", dtypes.uint8: "ui8", dtypes.int16: "i16",
@@ -17,6 +19,19 @@ ELEMENT_TAGS: Final = {
     dtypes.float32: "f32", dtypes.float64: "f64", dtypes.complex64: "c64",
     dtypes.complex128: "c128", dtypes.float8_e4m3fn: "f8e4m3fn", dtypes.float8_e5m2: "f8e5m2",
 }  # fmt: skip
+
+
+def too_deep() -> FormatError:
+    """Return the error for a file that nests more than a program may."""
+    return FormatError(f"is nested too deeply; a program may have {DEEPEST} levels of blocks")
+
+
+def declared_shape(lengths: Sequence[object]) -> tuple[int, ...]:
+    """Return a shape from a file, with -1 for each open length."""
+    shape = tuple(max(n, -1) for n in lengths if isinstance(n, int) and n < 1 << 63)
+    if not len(shape) == len(lengths) <= 64:
+        raise damaged("a shape is not a list of lengths")
+    return shape
 
 
 class TensorType(NamedTuple):

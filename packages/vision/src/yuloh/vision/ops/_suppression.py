@@ -10,8 +10,8 @@ import numpy as np
 import yuloh
 from yuloh import Tensor
 from yuloh.extend import ArrayType, HostArray, Primitive, Spec, finish, open_dim, public
-from yuloh.vision.ops._checks import expect
-from yuloh.vision.ops._overlaps import best_first, inclusive, iou, survivors
+from yuloh.vision.ops._checks import expect, owners
+from yuloh.vision.ops._overlaps import adaptive_survivors, best_first, inclusive, iou, survivors
 
 
 def _infer_nms(boxes: ArrayType, *more: ArrayType, **_: object) -> Spec:
@@ -166,3 +166,83 @@ def matrix_nms(
     )
     rows, counts, index = MATRIX_NMS.many(bboxes, scores, decay=decay)
     return finish(rows, name), counts if return_rois_num else None, index if return_index else None
+
+
+class _Classes(NamedTuple):
+    least: float
+    candidates: int | None
+    most: int | None
+    threshold: float
+    normalized: bool
+    eta: float
+    background: int
+
+
+def _infer_classes(boxes: ArrayType, scores: ArrayType, *counts: ArrayType, **_: object) -> list[Spec]:
+    if counts:
+        expect("scores", scores, *expect("bboxes", boxes, "M", "C", 4)[:2])
+        [images] = expect("rois_num", counts[0], "N", kind="int")
+    else:
+        images, count, _corners = expect("bboxes", boxes, "N", "M", 4)
+        expect("scores", scores, images, "C", count)
+    kept = open_dim()
+    return [Spec((kept, 6), boxes.dtype), Spec((kept, 1), yuloh.int32), Spec((images,), yuloh.int32)]
+
+
+def _best_of_image(boxes: HostArray, scores: HostArray, how: _Classes) -> tuple[HostArray, HostArray]:
+    """Take boxes `[C, M, 4]` and scores `[C, M]`. Return the class and the row of each survivor."""
+    labels, rows = [np.empty(0, np.intp)], [np.empty(0, np.intp)]
+    for label in np.flatnonzero((scores > how.least).any(1)):
+        if label != how.background:
+            chosen = np.flatnonzero(scores[label] > how.least)
+            chosen = chosen[best_first(scores[label, chosen])[: how.candidates]]
+            edges = inclusive(boxes[label, chosen], not how.normalized)
+            if how.eta < 1:
+                chosen = chosen[adaptive_survivors(edges, how.threshold, how.eta, how.most)]
+            else:
+                chosen = chosen[survivors(edges, how.threshold, most=how.most)]
+            labels.append(np.full(len(chosen), label))
+            rows.append(chosen)
+    label_of, row_of = np.concatenate(labels), np.concatenate(rows)
+    best = np.sort(best_first(scores[label_of, row_of])[: how.most])
+    return label_of[best], row_of[best]
+
+
+def _multiclass_nms(
+    boxes: HostArray, scores: HostArray, counts: HostArray | None = None, *, how: _Classes
+) -> list[HostArray]:
+    tables = [np.empty((0, 7))]
+    owner = None if counts is None else owners("rois_num", counts, len(boxes))
+    for image in range(len(boxes if counts is None else counts)):
+        if owner is None:
+            marks = scores[image]
+            own = np.broadcast_to(boxes[image], (len(marks), *boxes.shape[1:]))
+            labels, rows = _best_of_image(own, marks, how)
+            index = image * marks.shape[1] + rows
+        else:
+            members = np.flatnonzero(owner == image)
+            own, marks = boxes[members].swapaxes(0, 1), scores[members].T
+            labels, rows = _best_of_image(own, marks, how)
+            order = np.lexsort((rows, labels))
+            labels, rows = labels[order], rows[order]
+            index = members[rows] * len(marks) + labels
+        tables.append(np.column_stack([labels, marks[labels, rows], own[labels, rows], index]))
+    joined = np.concatenate(tables)
+    return [joined[:, :6], joined[:, 6:], np.array([len(table) for table in tables[1:]])]
+
+
+MULTICLASS_NMS: Final = Primitive("multiclass_nms", infer=_infer_classes, kernel=_multiclass_nms)
+
+
+def multiclass_nms(
+    bboxes: Tensor, scores: Tensor, rois_num: Tensor | None, score_threshold: float, nms_top_k: int,
+    keep_top_k: int, nms_threshold: float, normalized: bool, nms_eta: float, background_label: int,
+) -> tuple[Tensor, ...]:  # fmt: skip
+    """Do the suppression that ends exported detectors, which has no public function.
+
+    It takes boxes `[N, M, 4]` and scores `[N, C, M]`, or with `rois_num` boxes `[M, C, 4]` and
+    scores `[M, C]`. It returns rows of class, score and box, their indices, and each image's count.
+    """
+    before, after = (None if most < 0 else most for most in (nms_top_k, keep_top_k))
+    how = _Classes(score_threshold, before, after, nms_threshold, normalized, nms_eta, background_label)
+    return MULTICLASS_NMS.many(bboxes, scores, *([] if rois_num is None else [rois_num]), how=how)

@@ -1,0 +1,89 @@
+"""A program that can be called."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Final
+
+from yuloh._array.dims import differ
+from yuloh._array.places import as_place
+from yuloh._engine.basics import copy
+from yuloh._engine.modes import grad_mode, modes
+from yuloh._engine.mutation import write
+from yuloh._engine.op import common_place
+from yuloh._engine.tensor import is_tensor, shape_of, types_of
+from yuloh._formats.programs.interpreter import Frame
+from yuloh._formats.programs.items import Item, Known, as_list, as_tensor, mapped
+from yuloh._formats.programs.model import Model, TensorType, Value
+from yuloh._formats.programs.steps import Plan
+from yuloh._formats.programs.stretches import Stretches
+
+if TYPE_CHECKING:
+    from yuloh._tensor import Tensor
+
+
+def check_input(name: str, declared: TensorType, x: Tensor) -> None:
+    """Refuse an input that is not what the program declares."""
+    shape = shape_of(x)
+    pairs = zip(shape, declared.shape, strict=False)
+    if len(shape) != len(declared.shape) or any(m != -1 and differ(n, m) for n, m in pairs):
+        raise ValueError(
+            f"the input {name!r} must have shape {list(declared.shape)}, not {list(shape)}"
+        )
+    autocast = modes.interceptors and x.dtype.kind == declared.dtype.kind == "float"
+    if x.dtype is not declared.dtype and not autocast:
+        raise ValueError(f"the input {name!r} must be {declared.dtype.label}, not {x.dtype.label}")
+
+
+class Runner:
+    """Runs a program on tensors. It holds no weights, and threads may share it."""
+
+    def __init__(self, model: Model) -> None:
+        self.model: Final = model
+        self._plan = plan = Plan(model)
+        self.inputs: Final = {name: declared for name, (_, declared) in plan.inputs.items()}
+        self.outputs: Final = [(name, value.type) for name, value in plan.outputs]
+        self._stored = model.stored()
+        self._written = [p for p in self._stored if p.value in plan.main.writes]
+        self._stretches = Stretches()
+
+    def __reduce__(self) -> tuple[type[Runner], tuple[Model]]:
+        return Runner, (self.model,)
+
+    def __call__(
+        self, inputs: Sequence[Tensor], state: Mapping[str, Tensor], *, training: bool = False,
+        compiled: bool = True,
+    ) -> list[Item]:  # fmt: skip
+        """Return the outputs, each a tensor of its own or a list of them.
+
+        `state` has the stored parameters by name. In `training`, dropout drops and batch
+        normalisation learns. Outside it the program is `compiled`, unless a graph is being built.
+        """
+        if len(inputs) != len(self.inputs):
+            raise ValueError(
+                f"the model takes {len(self.inputs)} inputs, {list(self.inputs)}, "
+                f"but was given {len(inputs)}"
+            )
+        items: dict[Value, Item] = {p.value: state[p.name] for p in self._stored}
+        for (name, (value, declared)), x in zip(self._plan.inputs.items(), inputs, strict=True):
+            check_input(name, declared, x)
+            items[value] = x
+        given = (*inputs, *state.values())
+        place = common_place(types_of(given), {}) if given else as_place(None)
+        compiles = compiled and modes.plain and not training
+        frame = Frame(items, place, training, self._stretches if compiles else None)
+        results = frame.call(self._plan.main)
+        taken = set(map(id, given))
+
+        def own(y: Item) -> Item:
+            if isinstance(y, Known) or (is_tensor(y) and (y._alias is not None or id(y) in taken)):
+                return copy(as_tensor(y, place))
+            taken.add(id(y))
+            return y
+
+        results = as_list(mapped(own, results))
+        with grad_mode(False):
+            news = [copy(as_tensor(items[p.value], place)) for p in self._written]
+            for parameter, new in zip(self._written, news, strict=True):
+                write(state[parameter.name], new)
+        return results

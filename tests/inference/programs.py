@@ -1,0 +1,1 @@
+def cases(paddle, legacy): return []
