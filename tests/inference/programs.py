@@ -1,1 +1,2 @@
-def cases(paddle, legacy): return []
+def cases(paddle, legacy):
+    return []

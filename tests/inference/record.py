@@ -120,7 +120,7 @@ def main():
     parser.add_argument("--samples", type=int, default=1, help="how many of each row")
     parser.add_argument("--only", default="*")
     args = parser.parse_args()
-    os.environ["FLAGS_enable_pir_api"] = str(int(not args.legacy))
+    os.environ["FLAGS_enable_pir_api"] = str(int(not args.legacy))  # noqa: SIM112
     warnings.simplefilter("ignore")
     sys.path.insert(0, str(TESTS))
     paddle = importlib.import_module("paddle")

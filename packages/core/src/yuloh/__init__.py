@@ -206,6 +206,7 @@ if _typing.TYPE_CHECKING:
     from yuloh import hapi as hapi
     from yuloh import hub as hub
     from yuloh import incubate as incubate
+    from yuloh import inference as inference
     from yuloh import io as io
     from yuloh import jit as jit
     from yuloh import linalg as linalg

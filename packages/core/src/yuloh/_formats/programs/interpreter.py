@@ -121,7 +121,9 @@ class Frame:
         given = zip(definition.operands, step.operands, operands, step.defaults, strict=True)
         try:
             arguments = [
-                default if value is None else operand.convert(item, place)
+                default
+                if value is None or (item is None and operand.default is None)
+                else operand.convert(item, place)
                 for operand, value, item, default in given
             ]
             made = definition.function(*arguments, **options)

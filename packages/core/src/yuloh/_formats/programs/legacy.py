@@ -32,8 +32,32 @@ _VARIABLE, _VARIABLES = 13, 14  # the kinds of attributes that name variables
 _EMPTY: Final = "@EMPTY@"
 # Operators whose single numbers had the shape [1] before there were 0-d tensors.
 _ONCE_VECTORS: Final = frozenset(
-    "slice strided_slice sum mean mean_all max min prod all any amax amin argmax argmin numel "
-    "p_norm logsumexp frobenius_norm squeeze dot matmul legacy_matmul equal_all allclose".split()
+    [
+        "slice",
+        "strided_slice",
+        "sum",
+        "mean",
+        "mean_all",
+        "max",
+        "min",
+        "prod",
+        "all",
+        "any",
+        "amax",
+        "amin",
+        "argmax",
+        "argmin",
+        "numel",
+        "p_norm",
+        "logsumexp",
+        "frobenius_norm",
+        "squeeze",
+        "dot",
+        "matmul",
+        "legacy_matmul",
+        "equal_all",
+        "allclose",
+    ]
 )
 # The operand that each attribute is today, for attributes that may name variables.
 _OPERAND_OF: Final = {"axis": 1, "kernel_size": 1, "output_size": 2, "p": 2, "pad_value": 1}
@@ -165,7 +189,7 @@ class _Translator:
         self.feeds: list[tuple[int, Operator]] = []
 
     def block(self, index: int, parent: _Scope | None, loops: bool = False) -> _Scope:
-        """Translate a block. One that `loops` gets an argument for each variable that it changes."""
+        """Translate a block. One that `loops` has an argument for each variable it changes."""
         if index not in self._unread:
             raise damaged(f"the block {index} is missing, or is used twice")
         source = self._unread.pop(index)
@@ -294,7 +318,12 @@ def _translate(old: _Old, spelling: Spelling, scope: _Scope) -> None:
         names = old.outputs.get(slot.rstrip("*"), [])
         if slot.endswith("*"):
             scope.add("builtin.split", [value], [*map(scope.assign, names)])
-        elif names and name in _ONCE_VECTORS and isinstance(first, TensorType) and first.shape == (1,):
+        elif (
+            names
+            and name in _ONCE_VECTORS
+            and isinstance(first, TensorType)
+            and first.shape == (1,)
+        ):
             scope.add("at_least_vector", [value], [scope.assign(names[0])])
         elif names:
             value.type = scope.types.get(names[0])

@@ -26,28 +26,29 @@ class Spelling(NamedTuple):
 _ENTRIES: Final = """
 abs acos acosh angle as_complex as_real asin asinh atan atanh bernoulli bitwise_not ceil celu conj
 channel_shuffle cholesky clip_by_norm cos cosh cumprod cumsum digamma eigvals elu erf erfinv exp
-expm1 fft_c2c fft_c2r fft_r2c fill_diagonal flip floor frame gelu gumbel_softmax imag is_empty lgamma
-log log10 log1p log2 log_softmax logcumsumexp logical_not logit logsigmoid logsumexp lrn matrix_power
-maxout memcpy overlap_add p_norm pixel_shuffle pixel_unshuffle poisson real reciprocal relu relu6
-renorm round rsqrt selu shard_index share_data shuffle_channel sigmoid sign silu sin sinh softmax
-softplus softsign sqrt square squared_l2_norm stanh swish tan tanh tanh_shrink temporal_shift mish
-thresholded_relu trunc assign lod_array_length rrelu reverse pad multinomial identity_loss nanmedian
-brelu=hardtanh hard_shrink=hardshrink hard_sigmoid=hardsigmoid hard_swish=hardswish mean=mean_all
-diag_v2=diag flatten_contiguous_range=flatten flatten2=flatten_to_matrix flatten=flatten_to_matrix
-isfinite_v2=isfinite isinf_v2=isinf isnan_v2=isnan fill_zeros_like=zeros_like fill_any=fill
-fill_any_like=full_like arg_max=argmax arg_min=argmin determinant=det(Input) diag_embed(Input)
-diagonal(Input) trace(Input) inverse(Input)Output shape(Input) shape64(input)out size=numel(Input)
-slogdeterminant=slogdet(Input) where_index=nonzero(Condition) print(In) assert(Cond)-
-i0(x)out i0e(x)out i1(x)out i1e(x)out gammaln(x)out polygamma(x)out nextafter(x,y)out
-copysign(x,y)out gammaincc(x,y)out swiglu(x,y)out index_put(x,indices*,value)out
-bitwise_left_shift(x,y)out bitwise_right_shift(x,y)out masked_fill(x,mask,value)out
-cummax(x)out,indices cummin(x)out,indices argsort(X)Out,Indices kthvalue(X)Out,Indices
-mode(X)Out,Indices eig(X)Eigenvalues,Eigenvectors eigh(X)Eigenvalues,Eigenvectors qr(X)Q,R
-eigvalsh(X;UPLO>uplo)Eigenvalues svd(X)U,S,VH lu(X;pivots>pivot)Out,Pivots,Infos
-lu_unpack(X,Pivots)Pmat,L,U lstsq(X,Y)Solution,Residuals,Rank,SingularValues matrix_rank
-broadcast_tensors(X*)Out* meshgrid(X*)Out* multi_dot(X*) stack(X*)Y sum=add_n(X*) unbind(X)Out*
-unstack(X)Y* fold(X)Y unfold(X)Y unique(X)Out,Indices,Index,Counts einsum(Operands*)
-unique_consecutive(X)Out,Index,Counts norm(X)Out,Norm
+expm1 fft_c2c fft_c2r fft_r2c fill_diagonal flip floor frame gelu gumbel_softmax imag is_empty
+lgamma log log10 log1p log2 log_softmax logcumsumexp logical_not logit logsigmoid logsumexp lrn
+matrix_power maxout memcpy overlap_add p_norm pixel_shuffle pixel_unshuffle poisson real reciprocal
+relu relu6 renorm round rsqrt selu shard_index share_data shuffle_channel sigmoid sign silu sin sinh
+softmax softplus softsign sqrt square squared_l2_norm stanh swish tan tanh tanh_shrink
+temporal_shift mish thresholded_relu trunc assign lod_array_length rrelu reverse pad multinomial
+identity_loss nanmedian brelu=hardtanh hard_shrink=hardshrink hard_sigmoid=hardsigmoid
+hard_swish=hardswish mean=mean_all diag_v2=diag flatten_contiguous_range=flatten
+flatten2=flatten_to_matrix flatten=flatten_to_matrix isfinite_v2=isfinite isinf_v2=isinf
+isnan_v2=isnan fill_zeros_like=zeros_like fill_any=fill fill_any_like=full_like arg_max=argmax
+arg_min=argmin determinant=det(Input) diag_embed(Input) diagonal(Input) trace(Input)
+inverse(Input)Output shape(Input) shape64(input)out size=numel(Input) slogdeterminant=slogdet(Input)
+where_index=nonzero(Condition) print(In) assert(Cond)- i0(x)out i0e(x)out i1(x)out i1e(x)out
+gammaln(x)out polygamma(x)out nextafter(x,y)out copysign(x,y)out gammaincc(x,y)out swiglu(x,y)out
+index_put(x,indices*,value)out bitwise_left_shift(x,y)out bitwise_right_shift(x,y)out
+masked_fill(x,mask,value)out cummax(x)out,indices cummin(x)out,indices argsort(X)Out,Indices
+kthvalue(X)Out,Indices mode(X)Out,Indices eig(X)Eigenvalues,Eigenvectors
+eigh(X)Eigenvalues,Eigenvectors qr(X)Q,R eigvalsh(X;UPLO>uplo)Eigenvalues svd(X)U,S,VH
+lu(X;pivots>pivot)Out,Pivots,Infos lu_unpack(X,Pivots)Pmat,L,U
+lstsq(X,Y)Solution,Residuals,Rank,SingularValues matrix_rank broadcast_tensors(X*)Out*
+meshgrid(X*)Out* multi_dot(X*) stack(X*)Y sum=add_n(X*) unbind(X)Out* unstack(X)Y* fold(X)Y
+unfold(X)Y unique(X)Out,Indices,Index,Counts einsum(Operands*) unique_consecutive(X)Out,Index,Counts
+norm(X)Out,Norm
 
 elementwise_add=add(X,Y) elementwise_sub=subtract(X,Y) elementwise_mul=multiply(X,Y)
 elementwise_div=divide(X,Y) elementwise_floordiv=floor_divide(X,Y) elementwise_mod=remainder(X,Y)
@@ -81,8 +82,9 @@ uniform_random=uniform(ShapeTensor|ShapeTensorList*) tril_indices()out triu_indi
 reshape(X,ShapeTensor*|Shape) reshape2=reshape(X,ShapeTensor*|Shape) transpose(X;axis>perm)
 transpose2=transpose(X;axis>perm) squeeze(X;axes>axis) squeeze2=squeeze(X;axes>axis) tril_triu=tril
 unsqueeze(X,AxesTensor|AxesTensorList*;axes>axis) concat(X*,AxisTensor) roll(X,ShiftsTensor)
-unsqueeze2=unsqueeze(X,AxesTensor|AxesTensorList*;axes>axis) expand_as_v2=expand_as(X,Y|target_tensor)
-split(X,SectionsTensorList*,AxisTensor)Out* expand_v2=expand(X,Shape|expand_shapes_tensor*)
+unsqueeze2=unsqueeze(X,AxesTensor|AxesTensorList*;axes>axis)
+expand_as_v2=expand_as(X,Y|target_tensor) split(X,SectionsTensorList*,AxisTensor)Out*
+expand_v2=expand(X,Shape|expand_shapes_tensor*)
 expand=tile(X,ExpandTimes|expand_times_tensor*;expand_times>repeat_times)
 tile(X,RepeatTimes|repeat_times_tensor*) repeat_interleave(X,RepeatsTensor;Repeats>repeats,dim>axis)
 crop_tensor=crop(X,Shape|ShapeTensor*,Offsets|OffsetsTensor*) pad2d(X,Paddings)
@@ -90,9 +92,9 @@ pad3d(X,Paddings;value>pad_value) fill_diagonal_tensor(X,Y)
 
 slice(Input,StartsTensor|StartsTensorList*,EndsTensor|EndsTensorList*)
 strided_slice(Input,StartsTensor|StartsTensorList*,EndsTensor|EndsTensorList*,StridesTensor|StridesTensorList*)
-set_value(Input,ValueTensor,StartsTensorList*,EndsTensorList*,StepsTensorList*)
-gather(X,Index,Axis) gather_nd(X,Index) index_select(X,Index;dim>axis) index_sample(X,Index)
-index_add(X,Index,AddValue) scatter(X,Ids,Updates) scatter_nd_add(X,Index,Updates) multiplex(X*,Ids)
+set_value(Input,ValueTensor,StartsTensorList*,EndsTensorList*,StepsTensorList*) gather(X,Index,Axis)
+gather_nd(X,Index) index_select(X,Index;dim>axis) index_sample(X,Index) index_add(X,Index,AddValue)
+scatter(X,Ids,Updates) scatter_nd_add(X,Index,Updates) multiplex(X*,Ids)
 take_along_axis(Input,Index;Axis>axis)Result masked_select(X,Mask)Y
 put_along_axis(Input,Index,Value;Axis>axis,Reduce>reduce,Include_self>include_self)Result
 read_from_array=array_read(X,I) write_to_array=array_write(-,X,I) select_input(Mask)
@@ -101,9 +103,10 @@ tensor_array_to_tensor=array_to_tensor(X)Out,OutIndex
 conv2d(Input,Filter,Bias)Output depthwise_conv2d(Input,Filter,Bias)Output conv3d(Input,Filter)Output
 conv2d_transpose(Input,Filter)Output depthwise_conv2d_transpose(Input,Filter)Output
 conv3d_transpose(Input,Filter)Output pool2d(X;ksize>kernel_size) pool3d(X;ksize>kernel_size)
-max_pool2d_with_index(X;ksize>kernel_size)Out,Mask max_pool3d_with_index(X;ksize>kernel_size)Out,Mask
-unpool(X,Indices;paddings>padding) unpool3d(X,Indices) grid_sampler=grid_sample(X,Grid)Output
-affine_grid(Theta,OutputShape)Output prelu(X,Alpha) affine_channel(X,Scale,Bias)
+max_pool2d_with_index(X;ksize>kernel_size)Out,Mask
+max_pool3d_with_index(X;ksize>kernel_size)Out,Mask unpool(X,Indices;paddings>padding)
+unpool3d(X,Indices) grid_sampler=grid_sample(X,Grid)Output affine_grid(Theta,OutputShape)Output
+prelu(X,Alpha) affine_channel(X,Scale,Bias)
 batch_norm(X,Mean,Variance,Scale,Bias;data_layout>data_format)Y instance_norm(X,Scale,Bias)Y
 sync_batch_norm(X,Mean,Variance,Scale,Bias;data_layout>data_format)Y layer_norm(X,Scale,Bias)Y
 group_norm(X,Scale,Bias;data_layout>data_format)Y spectral_norm(Weight,U,V)
@@ -116,13 +119,15 @@ label_smooth(X,PriorDist)
 
 rnn(Input,PreState*,WeightList*,SequenceLength)Out,-,State* stft(X,Window) row_conv(X,Filter)
 sequence_mask(X,MaxLenTensor;maxlen>max_len)Y gather_tree(Ids,Parents)
-viterbi_decode(Input,Transition,Length)Scores,Path warpctc(Logits,Label,LogitsLength,LabelLength)Loss
+viterbi_decode(Input,Transition,Length)Scores,Path
+warpctc(Logits,Label,LogitsLength,LabelLength)Loss
 
 roi_align(X,ROIs,RoisNum) roi_pool(X,ROIs,RoisNum) psroi_pool(X,ROIs,RoisNum)
-deformable_conv(Input,Offset,Filter,Mask)Output deformable_conv_v1=deformable_conv(Input,Offset,Filter)Output
-prior_box(Input,Image)Boxes,Variances box_coder(PriorBox,PriorBoxVar,TargetBox)OutputBox
-yolo_box(X,ImgSize)Boxes,Scores nms(Boxes;iou_threshold>threshold)KeepBoxesIdxs
-matrix_nms(BBoxes,Scores)Out,Index,RoisNum multiclass_nms=multiclass_nms3(BBoxes,Scores)
+deformable_conv(Input,Offset,Filter,Mask)Output
+deformable_conv_v1=deformable_conv(Input,Offset,Filter)Output prior_box(Input,Image)Boxes,Variances
+box_coder(PriorBox,PriorBoxVar,TargetBox)OutputBox yolo_box(X,ImgSize)Boxes,Scores
+nms(Boxes;iou_threshold>threshold)KeepBoxesIdxs matrix_nms(BBoxes,Scores)Out,Index,RoisNum
+multiclass_nms=multiclass_nms3(BBoxes,Scores)
 multiclass_nms2=multiclass_nms3(BBoxes,Scores)Out,Index
 multiclass_nms3(BBoxes,Scores,RoisNum)Out,Index,NmsRoisNum
 generate_proposals_v2=generate_proposals(Scores,BboxDeltas,ImShape,Anchors,Variances;pre_nms_topN>pre_nms_top_n,post_nms_topN>post_nms_top_n)RpnRois,RpnRoiProbs,RpnRoisNum

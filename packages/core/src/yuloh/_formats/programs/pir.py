@@ -182,7 +182,9 @@ class _Reader:
         own: list[int] = []
         block = Block([], [])
         for node in blocks:
-            block.arguments += [self._define(x, "#", own) for x in _get(node, "args", list, "a block")]
+            block.arguments += [
+                self._define(x, "#", own) for x in _get(node, "args", list, "a block")
+            ]
             for item in _get(node, "ops", list, "a block"):
                 if _get(item, "#", str, "an operator") == "p":
                     self._parameter(item, own)
@@ -201,7 +203,9 @@ def _parsed(data: bytes) -> object:
     except json.JSONDecodeError as error:
         ends = error.pos >= len(error.doc.rstrip()) or error.msg.startswith("Unterminated")
         cause = "is truncated" if ends else "is truncated or damaged"
-        raise FormatError(f"{cause}: its JSON fails at character {error.pos:,} ({error.msg})") from None
+        raise FormatError(
+            f"{cause}: its JSON fails at character {error.pos:,} ({error.msg})"
+        ) from None
     except UnicodeDecodeError as error:
         raise FormatError(f"is not text in UTF-8: see byte {error.start:,}") from None
     except ValueError:

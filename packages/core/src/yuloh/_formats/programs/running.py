@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Final
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Final, NamedTuple, TypeAlias
 
 from yuloh._array.dims import differ
 from yuloh._array.places import as_place
@@ -13,13 +13,15 @@ from yuloh._engine.mutation import write
 from yuloh._engine.op import common_place
 from yuloh._engine.tensor import is_tensor, shape_of, types_of
 from yuloh._formats.programs.interpreter import Frame
-from yuloh._formats.programs.items import Item, Known, as_list, as_tensor, mapped
+from yuloh._formats.programs.items import Item, Known, as_list, as_tensor, leaves, mapped
 from yuloh._formats.programs.model import Model, TensorType, Value
-from yuloh._formats.programs.steps import Plan
+from yuloh._formats.programs.steps import Plan, Routine
 from yuloh._formats.programs.stretches import Stretches
 
 if TYPE_CHECKING:
     from yuloh._tensor import Tensor
+
+Watcher: TypeAlias = "Callable[[str, str, Tensor], object]"
 
 
 def check_input(name: str, declared: TensorType, x: Tensor) -> None:
@@ -33,6 +35,26 @@ def check_input(name: str, declared: TensorType, x: Tensor) -> None:
     autocast = modes.interceptors and x.dtype.kind == declared.dtype.kind == "float"
     if x.dtype is not declared.dtype and not autocast:
         raise ValueError(f"the input {name!r} must be {declared.dtype.label}, not {x.dtype.label}")
+
+
+class Watchers(NamedTuple):
+    """Functions that see each operand and each result: the operator, a name and the tensor."""
+
+    before: Sequence[Watcher]
+    after: Sequence[Watcher]
+
+    def __call__(self, routine: Routine, frame: Frame) -> None:
+        """Do `routine` in `frame`."""
+
+        def show(watchers: Sequence[Watcher], label: str, wanted: Sequence[Value | None]) -> None:
+            for index, item in enumerate(leaves(frame.read(wanted))):
+                for watcher in watchers if item is not None else ():
+                    watcher(f"pd_op.{step.name}", f"{label}{index}", as_tensor(item, frame.place))
+
+        for position, step in enumerate(routine.steps):
+            show(self.before, f"{step.name}_{position}.input_", step.operands)
+            frame.do(step)
+            show(self.after, f"{step.name}_{position}.output_", step.results)
 
 
 class Runner:
@@ -52,7 +74,7 @@ class Runner:
 
     def __call__(
         self, inputs: Sequence[Tensor], state: Mapping[str, Tensor], *, training: bool = False,
-        compiled: bool = True,
+        compiled: bool = True, watchers: Watchers | None = None,
     ) -> list[Item]:  # fmt: skip
         """Return the outputs, each a tensor of its own or a list of them.
 
@@ -71,7 +93,7 @@ class Runner:
         given = (*inputs, *state.values())
         place = common_place(types_of(given), {}) if given else as_place(None)
         compiles = compiled and modes.plain and not training
-        frame = Frame(items, place, training, self._stretches if compiles else None)
+        frame = Frame(items, place, training, watchers or (self._stretches if compiles else None))
         results = frame.call(self._plan.main)
         taken = set(map(id, given))
 
@@ -87,3 +109,7 @@ class Runner:
             for parameter, new in zip(self._written, news, strict=True):
                 write(state[parameter.name], new)
         return results
+
+    def tensors(self, inputs: Sequence[Tensor], state: Mapping[str, Tensor]) -> list[Tensor]:
+        """Return the outputs in evaluation mode, which must all be tensors."""
+        return [as_tensor(y, as_place(None)) for y in self(inputs, state)]

@@ -199,6 +199,8 @@ class Plan:
             if value in own and value not in kept:
                 step.frees.append(value)
         own.update(kept if is_main else ())
-        reads = {v: None for part in (*(s.reads for s in steps), kept) for v in part if v not in own}
+        reads = {
+            v: None for part in (*(s.reads for s in steps), kept) for v in part if v not in own
+        }
         writes = {value: None for step in steps for value in step.writes if value not in own}
         return Routine(block.arguments, steps, results, reads, writes)

@@ -127,7 +127,9 @@ class _Variant(Op):
     def results(self, given: list[Item]) -> list[Item]:
         args = tuple(_tensors(given))
         computed, passed = iter(self.apply(args, {})), self._passed
-        made = [args[passed[id(y)]] if id(y) in passed else next(computed) for y in self._made_tensors]
+        made = [
+            args[passed[id(y)]] if id(y) in passed else next(computed) for y in self._made_tensors
+        ]
         return _with_tensors(self._made, made)
 
     def pull_back(self, call: Call, grads: Grads, needs: Sequence[bool]) -> Grads:

@@ -178,7 +178,9 @@ class _Classes(NamedTuple):
     background: int
 
 
-def _infer_classes(boxes: ArrayType, scores: ArrayType, *counts: ArrayType, **_: object) -> list[Spec]:
+def _infer_classes(
+    boxes: ArrayType, scores: ArrayType, *counts: ArrayType, **_: object
+) -> list[Spec]:
     if counts:
         expect("scores", scores, *expect("bboxes", boxes, "M", "C", 4)[:2])
         [images] = expect("rois_num", counts[0], "N", kind="int")
@@ -186,10 +188,16 @@ def _infer_classes(boxes: ArrayType, scores: ArrayType, *counts: ArrayType, **_:
         images, count, _corners = expect("bboxes", boxes, "N", "M", 4)
         expect("scores", scores, images, "C", count)
     kept = open_dim()
-    return [Spec((kept, 6), boxes.dtype), Spec((kept, 1), yuloh.int32), Spec((images,), yuloh.int32)]
+    return [
+        Spec((kept, 6), boxes.dtype),
+        Spec((kept, 1), yuloh.int32),
+        Spec((images,), yuloh.int32),
+    ]
 
 
-def _best_of_image(boxes: HostArray, scores: HostArray, how: _Classes) -> tuple[HostArray, HostArray]:
+def _best_of_image(
+    boxes: HostArray, scores: HostArray, how: _Classes
+) -> tuple[HostArray, HostArray]:
     """Take boxes `[C, M, 4]` and scores `[C, M]`. Return the class and the row of each survivor."""
     labels, rows = [np.empty(0, np.intp)], [np.empty(0, np.intp)]
     for label in np.flatnonzero((scores > how.least).any(1)):
@@ -244,5 +252,7 @@ def multiclass_nms(
     scores `[M, C]`. It returns rows of class, score and box, their indices, and each image's count.
     """
     before, after = (None if most < 0 else most for most in (nms_top_k, keep_top_k))
-    how = _Classes(score_threshold, before, after, nms_threshold, normalized, nms_eta, background_label)
+    how = _Classes(
+        score_threshold, before, after, nms_threshold, normalized, nms_eta, background_label
+    )
     return MULTICLASS_NMS.many(bboxes, scores, *([] if rois_num is None else [rois_num]), how=how)

@@ -82,7 +82,9 @@ def _box_coder(
     box_normalized: bool, axis: int = 0, variance: Floats = (),
 ) -> Tensor:  # fmt: skip
     given = (list(variance) or None) if spreads is None else spreads
-    coded: Tensor = borrowed(_OPS).box_coder(priors, given, targets, code_type, box_normalized, axis)
+    coded: Tensor = borrowed(_OPS).box_coder(
+        priors, given, targets, code_type, box_normalized, axis
+    )
     return coded
 
 

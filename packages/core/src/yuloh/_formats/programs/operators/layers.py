@@ -156,7 +156,9 @@ def _spectral_norm(
 
 
 @defines()
-def _linear_v2(x: Tensor, weight: Tensor, bias: Tensor, *, transpose_weight: bool = False) -> Tensor:
+def _linear_v2(
+    x: Tensor, weight: Tensor, bias: Tensor, *, transpose_weight: bool = False
+) -> Tensor:
     return dense.linear(x, shaping.t(weight) if transpose_weight else weight, bias)
 
 

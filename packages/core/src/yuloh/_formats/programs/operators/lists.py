@@ -78,7 +78,9 @@ def _has_values(x: Item) -> bool:
 @defines(eager=True)
 def _print(x: Item, *, message: str = "", summarize: int = 20) -> Item:
     if _has_values(x):
-        print(message, list(_shape_of(x)), values(x).ravel()[: None if summarize < 0 else summarize])
+        print(
+            message, list(_shape_of(x)), values(x).ravel()[: None if summarize < 0 else summarize]
+        )
     return x
 
 

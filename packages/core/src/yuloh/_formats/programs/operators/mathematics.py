@@ -91,9 +91,7 @@ forward(
     """svd(x; full_matrices)3 svdvals lstsq(x, y, rcond%; driver)4
     matrix_rank_tol=matrix_rank(x, tol; hermitian)""",
 )
-forward(
-    systems, "solve(x, y) inverse=inv triangular_solve(x, y; upper, transpose, unitriangular)"
-)
+forward(systems, "solve(x, y) inverse=inv triangular_solve(x, y; upper, transpose, unitriangular)")
 
 
 def _binary(name: str, function: Callable[[Tensor, Tensor], Tensor]) -> None:

@@ -53,7 +53,8 @@ forward(measures, "is_empty")
 forward(
     rearranging,
     """pixel_shuffle(x; upscale_factor, data_format) channel_shuffle(x; groups, data_format)
-    pixel_unshuffle(x; downscale_factor, data_format) shuffle_channel=channel_shuffle(x; group>groups)
+    pixel_unshuffle(x; downscale_factor, data_format)
+    shuffle_channel=channel_shuffle(x; group>groups)
     temporal_shift(x; seg_num, shift_ratio, data_format)
     unfold(x; kernel_sizes, strides, paddings, dilations)
     fold(x; output_sizes, kernel_sizes, strides, paddings, dilations)""",

@@ -1,0 +1,8 @@
+"""The methods of a handle as functions."""
+
+from yuloh.inference._predictor import Tensor
+
+__all__ = ["tensor_copy_from_cpu", "tensor_share_external_data"]
+
+tensor_copy_from_cpu = Tensor.copy_from_cpu
+tensor_share_external_data = Tensor.share_external_data
