@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Final
 
 from yuloh._array.dtypes import DType, working
 from yuloh._array.protocol import HostArray
 from yuloh._array.shapes import Axes, Shape, Strides, packed_strides
 from yuloh._compiler.expressions import Combine, Expr, cast, load, loads, rewritten, walk
-from yuloh._compiler.formulas import Element, Unsupported
+from yuloh._compiler.formulas import REAL_FUNCTIONS, Element, Unsupported
 from yuloh._compiler.memory import Buffer, Ref, temporary
-from yuloh._compiler.steps import Loop, Step, Store, Template, order_of
+from yuloh._compiler.steps import HostCall, Loop, Step, Store, Template, order_of
 
 # An expression is computed again by each loop that uses it, until it grows beyond these.
 _MOST_PARTS: Final = 160
 _MOST_LOADS: Final = 28
+# With several users, it is stored once it costs as much as this many passes over memory.
+_MOST_PASSES: Final = 3
 
 
 class Lazy:
@@ -71,8 +73,24 @@ def constant(array: HostArray, dtype: DType) -> Ref:
 class Builder:
     """Collects steps, in an order in which they can run."""
 
-    def __init__(self) -> None:
+    def __init__(self, steady: Collection[Buffer] = ()) -> None:
         self.steps: Final[list[Step]] = []
+        self._steady, self._seen = set(steady), 0
+
+    def is_steady(self, ref: Ref) -> bool:
+        """Return whether `ref` is made from weights that seldom change, and from nothing else."""
+        steady = self._steady
+        for step in self.steps[self._seen :] if steady else ():
+            sources = {r.buffer for r in step.reads if r.buffer.role not in ("constant", "index")}
+            fixed = sources and sources <= steady and not isinstance(step, HostCall)
+            (steady.update if fixed else steady.difference_update)(r.buffer for r in step.writes)
+        self._seen = len(self.steps)
+        return ref.buffer in steady
+
+    def store_all(self, stores: Sequence[tuple[Ref, Expr]]) -> None:
+        """Do several stores of one shape in a single pass. None may read what another writes."""
+        together = [Store(target, cast(expr, target.dtype)) for target, expr in stores]
+        self.steps.append(Loop(together[0].target.shape, together))
 
     def store(self, target: Ref, expr: Expr) -> None:
         """Write `expr`, whose loads have the shape of `target`."""
@@ -116,6 +134,18 @@ class Builder:
             ref = ref or self.copied(value)
             value.expr = load(ref)
         return ref
+
+    def share(self, value: Lazy) -> None:
+        """Store `value`, which has several users, if that is cheaper than each computing it."""
+        parts, size = walk([value.expr]), math.prod(value.shape)
+        passes = sum(
+            part.op in REAL_FUNCTIONS and part.op != "divide"
+            if part.ref is None
+            else part.ref.buffer.size >= size
+            for part in parts
+        )
+        if size > 1 and passes >= _MOST_PASSES:
+            self.in_memory(value)
 
     def _settle(self, value: Lazy, shape: Shape) -> None:
         """Store `value` if that is cheaper than computing it at each point of `shape`."""

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Iterable
 from typing import Final
 
 from yuloh._array.dtypes import working
 from yuloh._compiler.expressions import Expr, cast, load, make, rewritten, walk
 from yuloh._compiler.memory import Buffer, Ref
-from yuloh._compiler.steps import Loop, Step, Store
+from yuloh._compiler.steps import Loop, Step, Store, Template
 
 # A fold can feed later stores of its loop only if one thread takes the whole row, from its cache.
 LONGEST_ROW: Final = 1 << 16
@@ -127,11 +128,37 @@ def _without_dead_stores(steps: list[Step]) -> list[Step]:
 
 
 def fuse(steps: list[Step]) -> list[Step]:
-    """Return `steps`, whose loops have one store each, in as few passes as can be found."""
+    """Return `steps`, in as few passes as can be found."""
     merged: list[Step] = []
     for step in steps:
-        if isinstance(step, Loop):
+        if isinstance(step, Loop) and len(step.stores) == 1:
             _place(merged, step)
         else:
             merged.append(step)
     return _without_dead_stores(merged)
+
+
+def with_epilogues(steps: list[Step]) -> list[Step]:
+    """Return `steps`, in which each template does the first loop that reads its result."""
+    readers = Counter(buffer for step in steps for buffer in _buffers(step.reads))
+    writers = Counter(buffer for step in steps for buffer in _buffers(step.writes))
+    merged: list[Step] = []
+    for step in steps:
+        joined = None
+        for index in reversed(range(max(0, len(merged) - _LOOK_BACK), len(merged))):
+            early = merged[index]
+            if not (isinstance(step, Loop) and isinstance(early, Template) and early.writes):
+                continue
+            result = early.writes[0].buffer
+            if result not in _buffers(step.reads) or writers[result] > 1:
+                continue
+            # The template waits for the loop, whose other operands may be later than it.
+            waits = not any(_must_follow(later, early) for later in merged[index + 1 :])
+            if waits and _buffers(step.writes).isdisjoint(_buffers([*early.reads, *early.writes])):
+                sole = readers[result] == 1 and result.role == "temporary"
+                joined = early.take_epilogue(step, sole_reader=sole)
+            if joined is not None:
+                del merged[index]
+                break
+        merged += joined or [step]
+    return merged

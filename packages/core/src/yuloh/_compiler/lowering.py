@@ -1,26 +1,22 @@
-"""Lower a graph of primitives with known shapes to loops, templates and host calls."""
+"""The rules that lower a primitive with known shapes to loops, templates or a host call."""
 
 from __future__ import annotations
 
 import functools
-from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from typing import Final, TypeAlias, cast
 
 from yuloh._array.dtypes import working
-from yuloh._array.protocol import ArrayType, HostArray, array_type
 from yuloh._array.shapes import Axes, Shape, packed_strides, replaced
 from yuloh._compiler import expressions, windows
-from yuloh._compiler.builder import Builder, Lazy, constant, stored
+from yuloh._compiler.builder import Builder, Lazy
 from yuloh._compiler.expressions import Combine
 from yuloh._compiler.formulas import DTYPES, Element, Unsupported, call, formula
-from yuloh._compiler.fusion import fuse
-from yuloh._compiler.memory import INDEX, Buffer, Ref, in_pieces, temporary
-from yuloh._compiler.steps import HostCall, Schedule
-from yuloh._engine.backend import Types
+from yuloh._compiler.memory import INDEX, Ref, in_pieces, temporary
+from yuloh._compiler.steps import HostCall
 from yuloh._engine.basics import ADD, FILL, RELAY, Reduction
 from yuloh._engine.elementwise import Elementwise
-from yuloh._engine.graph import Graph, GraphNode, Value
+from yuloh._engine.graph import GraphNode
 from yuloh._engine.op import Op, Primitive
 from yuloh._engine.views import UPDATE, View, as_attrs
 from yuloh._ops.creation import POSITIONS
@@ -180,9 +176,10 @@ def host_call(b: Builder, node: GraphNode, args: Sequence[Lazy]) -> Sequence[Ref
     return results
 
 
-def _lowered(
+def lowered(
     b: Builder, node: GraphNode, args: Sequence[Lazy], templates: Mapping[Op, Rule]
 ) -> Sequence[Lazy | Ref]:
+    """Return the results of `node`, by the first rule that takes it."""
     types = [value.type for value in (*node.inputs, *node.outputs)]
     if all(type.size and type.dtype in DTYPES for type in types):
         for rule in rules_for(node.op, templates):
@@ -191,59 +188,3 @@ def _lowered(
             except Unsupported:
                 continue
     return host_call(b, node, args)
-
-
-def _input(type: ArrayType) -> Ref:
-    return Ref(Buffer(type.dtype, type.size, "input"), 0, type.shape, type.strides)
-
-
-def _own(b: Builder, value: Lazy, taken: set[Buffer]) -> Ref:
-    """Return `value` in a temporary buffer that it fills, and that holds no other result."""
-    ref = b.in_memory(value)
-    if ref.buffer.role != "temporary" or ref.buffer in taken or not ref.fills_buffer():
-        ref = _copy(b, stored(ref), None)
-    taken.add(ref.buffer)
-    return ref
-
-
-def _copy(b: Builder, value: Lazy, target: Ref | None) -> Ref:
-    target = target or temporary(value.shape, value.dtype, value.order())
-    if value.dtype in DTYPES:
-        b.store(target, value.expr)
-    else:
-        order = {"order": tuple(range(len(value.shape)))}
-        types = (array_type(value.shape, value.dtype),)
-        b.steps.append(HostCall(RELAY, types, order, [b.in_memory(value)], [target], None))
-    return target
-
-
-def lower(graph: Graph, types: Types, templates: Mapping[Op, Rule]) -> Schedule:
-    """Return the steps that compute `graph` on inputs of these `types`."""
-    b = Builder()
-    inputs = [_input(type) for type in types]
-    values: dict[Value, Lazy] = dict(zip(graph.inputs, map(stored, inputs), strict=True))
-
-    def lazy(value: Value) -> Lazy:
-        if value not in values and value.constant is not None:
-            values[value] = stored(
-                constant(cast(HostArray, value.constant._data), value.type.dtype)
-            )
-        return values[value]
-
-    results = [*graph.outputs, *graph.writes.values()]
-    uses = Counter([*results, *(value for node in graph.nodes for value in node.inputs)])
-    for node in graph.nodes:
-        made = _lowered(b, node, [lazy(value) for value in node.inputs], templates)
-        for value, result in zip(node.outputs, made, strict=True):
-            values[value] = result = stored(result) if isinstance(result, Ref) else result
-            if uses[value] != 1:
-                result.template = None
-    taken: set[Buffer] = set()
-    outputs = [_own(b, lazy(value), taken) for value in graph.outputs]
-    # Every new value is complete before the first input is overwritten. Fusion drops the copies.
-    news = {index: _own(b, lazy(value), set()) for index, value in graph.writes.items()}
-    for index, new in news.items():
-        _copy(b, stored(new), inputs[index])
-    for ref in outputs:
-        ref.buffer.role = "output"
-    return Schedule(inputs, fuse(b.steps), outputs)

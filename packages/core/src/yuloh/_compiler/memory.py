@@ -11,8 +11,9 @@ from yuloh._array.dtypes import DType
 from yuloh._array.protocol import HostArray
 from yuloh._array.shapes import Shape, Strides, memory_order, packed_strides
 
-# An "index" buffer has no memory: each of its elements is its own position.
-Role: TypeAlias = Literal["input", "output", "temporary", "constant", "index"]
+# An "index" buffer has no memory: each of its elements is its own position. A "prepared" one is
+# the result of a prologue.
+Role: TypeAlias = Literal["input", "output", "temporary", "constant", "index", "prepared"]
 
 
 class Buffer:

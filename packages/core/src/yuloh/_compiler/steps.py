@@ -84,6 +84,17 @@ class Template:
 
     reads: list[Ref]
     writes: list[Ref]
+    epilogue: Loop | None = None
+
+    def __str__(self) -> str:
+        return type(self).__name__
+
+    def take_epilogue(self, loop: Loop, *, sole_reader: bool) -> list[Step] | None:  # noqa: ARG002
+        """Do `loop` on each part of the result while that is in the cache, if that is possible.
+
+        Return the steps that replace both. If `loop` is the `sole_reader`, it may use the memory.
+        """
+        return None
 
     def take_bias(self, bias: Ref) -> bool:  # noqa: ARG002
         """Add the vector `bias` along the innermost axis of the result, if that comes free."""
@@ -94,8 +105,12 @@ Step: TypeAlias = Loop | HostCall | Template
 
 
 class Schedule(NamedTuple):
-    """A lowered graph. Each output fills a buffer of its own."""
+    """A lowered graph. Each output fills a buffer of its own.
+
+    The outputs of the `prologue` are the last inputs.
+    """
 
     inputs: list[Ref]
     steps: list[Step]
     outputs: list[Ref]
+    prologue: Schedule | None = None

@@ -5,8 +5,18 @@ from __future__ import annotations
 import importlib
 import os
 import weakref
-from collections.abc import Callable, Hashable, Sequence
-from typing import TYPE_CHECKING, Final, Generic, Literal, Protocol, TypeAlias, TypeVar, get_args
+from collections.abc import Callable, Collection, Hashable, Sequence
+from typing import (
+    TYPE_CHECKING,
+    Final,
+    Generic,
+    Literal,
+    NamedTuple,
+    Protocol,
+    TypeAlias,
+    TypeVar,
+    get_args,
+)
 
 from yuloh._array.places import Place
 from yuloh._array.protocol import Array, ArrayType, HostArray, Spec
@@ -21,6 +31,14 @@ Types: TypeAlias = tuple[ArrayType, ...]
 KernelChoice: TypeAlias = Literal["auto", "reference", "generated"]
 
 
+class Prologue(NamedTuple):
+    """Work on weights that a plan needs done first. Its results follow the plan's other inputs."""
+
+    run: Callable[..., Sequence[Array]]  # takes all those other inputs
+    reads: tuple[int, ...]  # the ones that its results depend on
+    key: Hashable  # equal for prologues that do the same, such as those of two batch sizes
+
+
 class Plan:
     """How to run one operation on arrays of known types, with every check already made.
 
@@ -28,7 +46,7 @@ class Plan:
     be read from the arrays. `single` is a cheaper `run` that returns the only result itself.
     """
 
-    __slots__ = ("differentiable", "inputs", "place", "results", "run", "single")
+    __slots__ = ("differentiable", "inputs", "place", "prologue", "results", "run", "single")
 
     def __init__(
         self,
@@ -39,6 +57,7 @@ class Plan:
         self.run: Final = run
         self.results: Final = results
         self.single: Final = single
+        self.prologue: Prologue | None = None
         # The dispatcher fills these in.
         self.inputs: Types = ()
         self.differentiable: bool = False
@@ -66,8 +85,14 @@ class Backend(Protocol):
     def compiles(self, *, worthwhile: bool) -> bool:
         """Return whether to compile some work, given whether it is large enough to repay that."""
 
-    def compile(self, graph: Graph, types: Types) -> Plan:
-        """Return the way to run a graph of primitives with known shapes, writes included."""
+    def compile(self, graph: Graph, types: Types, steady: Collection[int]) -> Plan:
+        """Return the way to run a graph of primitives with known shapes, writes included.
+
+        The inputs at the positions in `steady` seldom change, so they may repay a `Prologue`.
+        """
+
+    def explain(self, graph: Graph, types: Types, steady: Collection[int]) -> str:
+        """Return, as text, what `compile` makes of the same arguments."""
 
 
 _MODULES: Final = {"cpu": "yuloh._backends.cpu", "gpu": "yuloh._backends.cuda.backend"}

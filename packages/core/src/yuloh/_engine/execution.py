@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import TYPE_CHECKING, Final, cast
 
-from yuloh._engine.backend import Plan, PlanCache, Types, backend_of
+from yuloh._array.dims import is_open
+from yuloh._array.protocol import Array
+from yuloh._engine.backend import Plan, PlanCache, Prologue, Types, backend_of
 from yuloh._engine.basics import copy
 from yuloh._engine.compound import flatten, unflatten
 from yuloh._engine.grads import read_grad, set_grad_state
 from yuloh._engine.graph import Graph, Value, replay
 from yuloh._engine.modes import Tensors, grad_mode, intercepting, modes, tracing
 from yuloh._engine.mutation import write
-from yuloh._engine.op import common_place
+from yuloh._engine.op import Primitive, common_place
 from yuloh._engine.spans import span
 from yuloh._engine.storage import Storage, alias_of
 from yuloh._engine.tensor import is_tensor, types_of, wrap
@@ -22,17 +24,50 @@ if TYPE_CHECKING:
     from yuloh._tensor import Tensor
 
 
-class Executable:
-    """A graph as a function that records nothing on the tape. Results never share memory."""
+def _prepared(prologue: Prologue, args: Tensors, arrays: Sequence[Array]) -> Sequence[Array]:
+    """Return the results of `prologue`. The first weight keeps them, so they go when it does."""
+    aliases = [args[index]._alias or alias_of(args[index]) for index in prologue.reads]
+    if any(alias.storage.pinned for alias in aliases):  # others write there without telling
+        return prologue.run(*arrays)
+    stamp = prologue.key, [(alias.storage.epoch, alias.layout) for alias in aliases]
+    keeper = aliases[0].storage
+    kept = keeper.prepared
+    if kept is None or kept[0] != stamp:
+        kept = keeper.prepared = None  # makes room for the new ones
+        kept = keeper.prepared = stamp, prologue.run(*arrays)
+    return kept[1]
 
-    def __init__(self, graph: Graph) -> None:
+
+class Executable:
+    """A graph as a function that records nothing on the tape. Results never share memory.
+
+    What depends only on the inputs at the positions in `steady` is kept until one of them changes.
+    """
+
+    def __init__(self, graph: Graph, steady: Collection[int] = ()) -> None:
         self.graph: Final = graph
+        self._steady: Final = [index for index in steady if index not in graph.writes]
         self._plans: Final[PlanCache[Plan | None]] = PlanCache()
 
-    def _compile(self, types: Types) -> Plan | None:
+    def _is_specialised(self, types: Types) -> bool:
+        """Return whether the graph is as the compiler wants it already."""
+        graph = self.graph
+        return all(
+            (value.type.spec, value.type.place, value.type.weak) == (t.spec, t.place, t.weak)
+            for value, t in zip(graph.inputs, types, strict=True)
+        ) and all(
+            isinstance(node.op, Primitive) and y.tracer.inlines and not any(map(is_open, y.shape))
+            for node in graph.nodes
+            for y in node.outputs
+        )
+
+    def _specialised(self, types: Types) -> tuple[Graph, list[Tensor]] | None:
+        """Return the graph in primitives of known shapes, and the tables that it also takes."""
         backend = backend_of(common_place(types, {}))
         if any(t.kind != "dense" for t in types) or not backend.compiles(worthwhile=True):
             return None
+        if self._is_specialised(types):
+            return self.graph, []
         tracer = Tracer(inlines=True)
         args = tuple(map(tracer.input, types))
         with tracing(tracer), intercepting(), grad_mode(False):
@@ -44,11 +79,35 @@ class Executable:
         graph, others = tracer.extract(inputs, results, written)
         # Tables that the body of a composite makes are constants of the compiled graph.
         by_value = {value: storage.root() for storage, (value, _) in tracer.captured.items()}
-        tables = [by_value[value] for value in others]
-        plan = backend.compile(graph, (*types, *(table._type for table in tables)))
+        return graph, [by_value[value] for value in others]
+
+    def _compile(self, types: Types) -> Plan | None:
+        found = self._specialised(types)
+        if found is None:
+            return None
+        graph, tables = found
+        backend = backend_of(common_place(types, {}))
+        plan = backend.compile(graph, (*types, *types_of(tuple(tables))), self._steady)
         if not tables:
             return plan
-        return Plan(lambda *arrays: plan.run(*arrays, *(t._data for t in tables)), plan.results)
+        count, data = len(types), [table._data for table in tables]
+        outer = Plan(lambda *given: plan.run(*given[:count], *data, *given[count:]), plan.results)
+        if (prologue := plan.prologue) is not None:
+            outer.prologue = prologue._replace(run=lambda *given: prologue.run(*given, *data))
+        return outer
+
+    def explain(self, types: Types) -> str:
+        """Return the graph after each of the compiler's passes, and its kernels' source."""
+        text = f"# The graph\n{self.graph}\n\n"
+        found = self._specialised(types)
+        if found is None:
+            return f"{text}# It is not compiled: its operations run one by one."
+        graph, tables = found
+        backend = backend_of(common_place(types, {}))
+        rest = backend.explain(graph, (*types, *types_of(tuple(tables))), self._steady)
+        if graph is not self.graph:
+            text += f"# After inlining, and dropping dead and repeated operations\n{graph}\n\n"
+        return text + rest
 
     def _writes_in_place(self, args: Tensors) -> bool:
         """Return whether kernels may write straight into the arguments that the graph changes."""
@@ -78,7 +137,10 @@ class Executable:
         writes = self.graph.writes
         if plan is None or plan.results is None or (writes and not self._writes_in_place(args)):
             return self._interpret(args)
-        arrays = plan.run(*[x._data for x in args])
+        given = [x._data for x in args]
+        if plan.prologue is not None:
+            given += _prepared(plan.prologue, args, given)
+        arrays = plan.run(*given)
         for index in writes:
             alias = args[index]._alias or alias_of(args[index])
             alias.storage.mark_written()

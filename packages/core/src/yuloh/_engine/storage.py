@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Final, NamedTuple
 
 from yuloh._array.protocol import Array, ArrayType
@@ -23,16 +23,18 @@ tick: Final[Callable[[], int]] = itertools.count(1).__next__
 class Storage:
     """The current value of a tensor that others are views of."""
 
-    __slots__ = ("beneath", "data", "epoch", "pinned", "type", "version", "written")
+    __slots__ = ("beneath", "data", "epoch", "pinned", "prepared", "type", "version", "written")
 
     def __init__(self, data: Array, type: ArrayType) -> None:
         self.data: Array = data
         self.type: ArrayType = type
         self.version: int = 0  # the number of writes
         self.written: int = 0  # the time of the last one
-        self.epoch: int = 0  # changes with each write, and when the memory moves
+        self.epoch: int = tick()  # new with each write, and when the memory moves
         self.pinned: bool = False  # another library shares the memory, so it must not move
         self.beneath: Storage | None = None  # a temporary that this is part of; see `stand_alone`
+        # What a prologue made of this and other weights, and from which of their values.
+        self.prepared: tuple[object, Sequence[Array]] | None = None
 
     def mark_written(self) -> None:
         """Note that the values have changed."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import importlib.util
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Final
 
 import numpy as np
@@ -77,10 +77,15 @@ class CpuBackend:
         choice = kernel_choice()
         return (choice == "generated" or (choice == "auto" and worthwhile)) and _has_llvm()
 
-    def compile(self, graph: Graph, types: Types) -> Plan:
+    def compile(self, graph: Graph, types: Types, steady: Collection[int]) -> Plan:
         from yuloh._backends.cpu.program import compile_graph
 
-        return compile_graph(graph, types)
+        return compile_graph(graph, types, steady)
+
+    def explain(self, graph: Graph, types: Types, steady: Collection[int]) -> str:
+        from yuloh._backends.cpu.program import explain_graph
+
+        return explain_graph(graph, types, steady)
 
 
 BACKEND: Final = CpuBackend()

@@ -7,6 +7,7 @@ import hashlib
 import os
 import sys
 import threading
+import zlib
 from collections.abc import Sequence
 from typing import Final
 
@@ -76,10 +77,19 @@ class _Loader:
 
 
 _loader: Final = functools.cache(_Loader)
+_sources: Final[dict[int, bytes]] = {}
 
 
 def addresses(module: Module, *names: str) -> list[int]:
     """Return where the functions `names` of `module` are, compiling it unless the cache has it."""
     with _lock:
         target()
-        return _loader().addresses(str(module), names)
+        source = str(module)
+        found = _loader().addresses(source, names)
+        _sources[found[0]] = zlib.compress(source.encode(), 1)
+        return found
+
+
+def source_at(address: int) -> str:
+    """Return the LLVM source of the module whose first function is at `address`."""
+    return zlib.decompress(_sources[address]).decode()

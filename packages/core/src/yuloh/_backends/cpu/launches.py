@@ -28,6 +28,7 @@ class Launch(NamedTuple):
     operands: Sequence[Operand]
     parameters: Sequence[int]
     work: float
+    calls: Sequence[int] = ()  # other kernels, whose addresses are among the parameters
 
 
 def item_bytes(ref: Ref) -> int:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import hashlib
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Final, TypeAlias, cast
 
 import numpy as np
@@ -12,7 +13,7 @@ from numpy.lib.stride_tricks import as_strided
 from yuloh._array import dtypes
 from yuloh._array.places import CPU
 from yuloh._array.protocol import HostArray, array_type
-from yuloh._backends.cpu import pool_code, products, scatter
+from yuloh._backends.cpu import jit, pool_code, products, scatter
 from yuloh._backends.cpu.buffers import allocator
 from yuloh._backends.cpu.launches import WORTH_SHARING, Launch, NativeTemplate, item_bytes
 from yuloh._backends.cpu.pool import pool
@@ -20,10 +21,12 @@ from yuloh._backends.cpu.threads import thread_count
 from yuloh._backends.cpu.tiling import launches_of
 from yuloh._backends.reference import reference_plan
 from yuloh._compiler.arena import plan_arena
-from yuloh._compiler.lowering import Rule, lower, rules_for
+from yuloh._compiler.listing import Listing
+from yuloh._compiler.lowering import Rule, rules_for
 from yuloh._compiler.memory import Buffer, Ref
-from yuloh._compiler.steps import HostCall, Loop, Schedule
-from yuloh._engine.backend import Plan, Types
+from yuloh._compiler.pipeline import lower
+from yuloh._compiler.steps import HostCall, Loop, Schedule, Step
+from yuloh._engine.backend import Plan, Prologue, Types
 from yuloh._engine.errors import BAD_INPUT, blame
 from yuloh._engine.graph import Graph, note_line
 from yuloh._engine.kernels import registered_kernel
@@ -83,7 +86,7 @@ class _Program:
             ]
             for item in work
         ]
-        self._offsets, arena_bytes = plan_arena(uses)
+        self._offsets, self.arena_bytes = plan_arena(uses)
         outside = [*schedule.inputs, *schedule.outputs]
         self._slots = {ref.buffer: slot for slot, ref in enumerate(outside)}
         self._arena_slot = len(outside)
@@ -91,11 +94,12 @@ class _Program:
         self.results = tuple(
             array_type(r.shape, r.dtype, strides=r.strides) for r in schedule.outputs
         )
-        arena = [array_type((arena_bytes,), dtypes.uint8)] if self._offsets else []
+        arena = [array_type((self.arena_bytes,), dtypes.uint8)] if self._offsets else []
         self.allocators = [allocator(type) for type in (*self.results, *arena)]
+        self.pieces = _segments(work)
         self.actions = [
             self._host(piece) if isinstance(piece, HostCall) else self._native(piece)
-            for piece in _segments(work)
+            for piece in self.pieces
         ]
 
     @staticmethod
@@ -191,9 +195,43 @@ def _planned(schedule: Schedule) -> Plan:
     return Plan(program.run, program.results, program.run_single if simple else None)
 
 
-def compile_graph(graph: Graph, types: Types) -> Plan:
+def compile_graph(graph: Graph, types: Types, steady: Collection[int]) -> Plan:
     """Return a plan that runs `graph` on generated kernels, where there are any."""
-    return _planned(lower(graph, types, _TEMPLATES))
+    schedule = lower(graph, types, _TEMPLATES, steady)
+    plan, early = _planned(schedule), schedule.prologue
+    if early is None:
+        return plan
+    read = {ref.buffer for step in early.steps for ref in step.reads}
+    reads = tuple(index for index, ref in enumerate(early.inputs) if ref.buffer in read)
+    if not reads:
+        constants = _Program(early._replace(inputs=[])).run()
+        return Plan(lambda *arrays: plan.run(*arrays, *constants), plan.results)
+    listing = Listing(early.inputs[index] for index in reads)
+    text = listing.text(early.steps) + listing.described(early.outputs)
+    plan.prologue = Prologue(_Program(early).run, reads, hashlib.sha256(text.encode()).digest())
+    return plan
+
+
+def explain_graph(graph: Graph, types: Types, steady: Collection[int]) -> str:
+    """Return the steps after each pass, and the LLVM source of each kernel."""
+    parts: list[str] = []
+    listing = Listing()
+
+    def watch(name: str, inputs: Sequence[Ref], steps: Sequence[Step]) -> None:
+        listing.described(inputs)  # numbers them in their order
+        parts.append(f"# After {name}\n{listing.text(steps)}")
+
+    schedule = lower(graph, types, _TEMPLATES, steady, watch)
+    program = _Program(schedule)
+    native = sum(isinstance(piece, list) for piece in program.pieces)
+    parts.append(
+        f"# After planning memory\n{program.arena_bytes} bytes of temporaries, "
+        f"{native} native call(s) and {len(program.pieces) - native} host call(s)"
+    )
+    launches = (launch for piece in program.pieces if isinstance(piece, list) for launch in piece)
+    kernels = dict.fromkeys(k for launch in launches for k in (launch.kernel, *launch.calls))
+    parts += [f"# Kernel {n}\n{jit.source_at(kernel)}" for n, kernel in enumerate(kernels)]
+    return "\n\n".join(parts)
 
 
 def compile_primitive(op: Primitive, types: Types, attrs: Attrs) -> Plan | None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Final
 
 from yuloh._array.dims import is_open
@@ -15,6 +15,7 @@ from yuloh._backends.cuda.card import all_cards, card_at
 from yuloh._backends.cuda.fallbacks import fallback_plan
 from yuloh._backends.cuda.program import planned
 from yuloh._backends.cuda.schedules import graph_of, schedule_of
+from yuloh._compiler.listing import Listing
 from yuloh._engine.backend import Plan, Types
 from yuloh._engine.graph import Graph
 from yuloh._engine.modes import Attrs
@@ -61,11 +62,15 @@ class CudaBackend:
     def compiles(self, *, worthwhile: bool) -> bool:  # noqa: ARG002
         return True
 
-    def compile(self, graph: Graph, types: Types) -> Plan:
+    def compile(self, graph: Graph, types: Types, steady: Collection[int]) -> Plan:  # noqa: ARG002
         card = card_at(common_place(types, {}))
         if any(types[index].place != card.place for index in graph.writes):
             raise ValueError(f"the tensors are on different devices: cpu and {card.place.label}")
         return planned(card, types, functools.partial(schedule_of, graph, types))
+
+    def explain(self, graph: Graph, types: Types, steady: Collection[int]) -> str:  # noqa: ARG002
+        schedule = schedule_of(graph, types, aligned=True)
+        return Listing(schedule.inputs).text(schedule.steps)
 
 
 BACKEND: Final = CudaBackend()

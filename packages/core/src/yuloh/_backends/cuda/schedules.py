@@ -7,7 +7,8 @@ import functools
 from yuloh._array.places import Place
 from yuloh._backends.cuda import convolutions, lookups, products
 from yuloh._backends.cuda.fallbacks import Delegated
-from yuloh._compiler.lowering import Rule, lower, rules_for
+from yuloh._compiler.lowering import Rule, rules_for
+from yuloh._compiler.pipeline import lower
 from yuloh._compiler.steps import HostCall, Schedule, Step
 from yuloh._engine.backend import Types
 from yuloh._engine.graph import Graph

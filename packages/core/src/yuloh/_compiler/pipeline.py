@@ -1,0 +1,129 @@
+"""From a graph of primitives with known shapes to a schedule: the compiler's passes, in order."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import TypeAlias, cast
+
+from yuloh._array.protocol import ArrayType, HostArray, array_type
+from yuloh._compiler.builder import Builder, Lazy, constant, stored
+from yuloh._compiler.expressions import loads
+from yuloh._compiler.formulas import DTYPES
+from yuloh._compiler.fusion import fuse, with_epilogues
+from yuloh._compiler.hoisting import hoisted
+from yuloh._compiler.lowering import Rule, lowered
+from yuloh._compiler.memory import Buffer, Ref, temporary
+from yuloh._compiler.steps import HostCall, Schedule, Step
+from yuloh._engine.backend import Types
+from yuloh._engine.basics import RELAY
+from yuloh._engine.graph import Graph, Value
+from yuloh._engine.op import Op
+
+# Sees the name of a pass, the inputs, and the steps after it.
+Watcher: TypeAlias = Callable[[str, Sequence[Ref], Sequence[Step]], None]
+
+
+def _input(type: ArrayType) -> Ref:
+    return Ref(Buffer(type.dtype, type.size, "input"), 0, type.shape, type.strides)
+
+
+def _own(b: Builder, value: Lazy, taken: set[Buffer]) -> Ref:
+    """Return `value` in a temporary buffer that it fills, and that holds no other result."""
+    ref = b.in_memory(value)
+    if ref.buffer.role != "temporary" or ref.buffer in taken or not ref.fills_buffer():
+        ref = _copy(b, stored(ref), None)
+    taken.add(ref.buffer)
+    return ref
+
+
+def _copy(b: Builder, value: Lazy, target: Ref | None) -> Ref:
+    target = target or temporary(value.shape, value.dtype, value.order())
+    if value.dtype in DTYPES:
+        b.store(target, value.expr)
+    else:
+        order = {"order": tuple(range(len(value.shape)))}
+        types = (array_type(value.shape, value.dtype),)
+        b.steps.append(HostCall(RELAY, types, order, [b.in_memory(value)], [target], None))
+    return target
+
+
+def _write_back(b: Builder, news: Mapping[Ref, Lazy]) -> None:
+    """Overwrite each input as soon as every new value that reads it is complete.
+
+    Each copy then directly follows the loop that computes it, where fusion drops it.
+    """
+    readers: defaultdict[Buffer, list[Ref]] = defaultdict(list)
+    for target, new in news.items():
+        for ref in loads(new.expr):
+            readers[ref.buffer].append(target)
+    done: dict[Ref, Ref] = {}
+    for target in news:
+        for reader in (*readers[target.buffer], target):
+            if reader not in done:
+                done[reader] = _own(b, news[reader], set())
+        _copy(b, stored(done[target]), target)
+
+
+def _steps(b: Builder, graph: Graph, inputs: list[Ref], templates: Mapping[Op, Rule]) -> list[Ref]:
+    """Add the steps of `graph`, and return its outputs."""
+    values: dict[Value, Lazy] = dict(zip(graph.inputs, map(stored, inputs), strict=True))
+
+    def lazy(value: Value) -> Lazy:
+        if value not in values and value.constant is not None:
+            values[value] = stored(
+                constant(cast(HostArray, value.constant._data), value.type.dtype)
+            )
+        return values[value]
+
+    written = set(graph.writes.values())
+    uses = Counter([*graph.outputs, *graph.writes.values()])
+    uses.update(value for node in graph.nodes for value in node.inputs)
+    for node in graph.nodes:
+        made = lowered(b, node, [lazy(value) for value in node.inputs], templates)
+        for value, result in zip(node.outputs, made, strict=True):
+            values[value] = result = stored(result) if isinstance(result, Ref) else result
+            if uses[value] > 1:
+                result.template = None
+                if value not in written:
+                    b.share(result)
+    taken: set[Buffer] = set()
+    outputs = [_own(b, lazy(value), taken) for value in graph.outputs]
+    _write_back(b, {inputs[index]: lazy(value) for index, value in graph.writes.items()})
+    for ref in outputs:
+        ref.buffer.role = "output"
+    return outputs
+
+
+def lower(
+    graph: Graph,
+    types: Types,
+    templates: Mapping[Op, Rule],
+    steady: Collection[int] | None = None,
+    watch: Watcher = lambda *_: None,
+) -> Schedule:
+    """Return the steps that compute `graph` on inputs of these `types`.
+
+    If `steady` is given, what depends only on constants and on those inputs goes in a prologue.
+    """
+    inputs = [_input(type) for type in types]
+    # Integer weights are narrow to save memory, which keeping them as floats would undo.
+    fixed = {inputs[i].buffer for i in steady or () if types[i].dtype.inexact}
+    b = Builder(fixed)
+    outputs = _steps(b, graph, inputs, templates)
+    watch("lowering", inputs, b.steps)
+    early, late = ([], b.steps) if steady is None else hoisted(b.steps, fixed)
+    late = fuse(late)
+    made = {ref.buffer for step in early for ref in step.writes}
+    kept = dict.fromkeys(ref.buffer for step in late for ref in step.reads if ref.buffer in made)
+    for buffer in kept:
+        buffer.role = "prepared"
+    watch("fusion", inputs, late)
+    late = with_epilogues(late)
+    watch("fusion into epilogues", inputs, late)
+    if not kept:
+        return Schedule(inputs, late, outputs)
+    prepared = [Ref(buffer, 0, (buffer.size,), (int(buffer.size > 1),)) for buffer in kept]
+    prologue = Schedule(inputs, fuse(early), prepared)
+    watch("folding: these steps run once, until a weight changes", inputs, prologue.steps)
+    return Schedule([*inputs, *prepared], late, outputs, prologue)
