@@ -75,6 +75,7 @@ class Builder:
 
     def __init__(self, steady: Collection[Buffer] = ()) -> None:
         self.steps: Final[list[Step]] = []
+        self.rearranged: Final[dict[Ref, Ref]] = {}  # packed copies, for their later users
         self._steady, self._seen = set(steady), 0
 
     def is_steady(self, ref: Ref) -> bool:

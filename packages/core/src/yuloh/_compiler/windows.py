@@ -39,7 +39,12 @@ def padded(b: Builder, x: Lazy, padding: Pairs, fill: float = 0, dtype: DType | 
     if not any(map(any, padding)):
         ref = x.ref
         suits = ref is not None and ref.dtype is dtype and ref.strides[1] in (0, 1)
-        return ref if ref is not None and suits else b.copied(x, order, dtype)
+        if ref is not None and suits:
+            return ref
+        copy = b.copied(x, order, dtype)
+        if ref is None and dtype is x.dtype:  # later users need not compute it again
+            x.expr = load(copy)
+        return copy
     space = x.shape[2:]
     outer = [size + sum(pair) for size, pair in zip(space, padding, strict=True)]
     whole = temporary((*x.shape[:2], *outer), dtype, order)

@@ -187,7 +187,7 @@ class Traced:
 
     def __init__(
         self, tracer: Tracer, inputs: Sequence[Value], outputs: Sequence[Value],
-        writes: dict[int, Value] | None = None,
+        writes: dict[int, Value] | None = None, steady: Collection[int] = (),
     ) -> None:  # fmt: skip
         self._count = len(outputs)
         self._slots = list(tracer.grad_slots.values())
@@ -209,7 +209,9 @@ class Traced:
             sources |= {value: _Gradient(slot.tensor, i) for i, value in enumerate(slot.sources)}
         self.unfed: Final = [value for value in others if value not in sources]
         self._state = [sources[value] for value in (*state, *others) if value in sources]
-        self._executable = Executable(self.graph)
+        if not (writes or self._slots):  # it trains nothing, so its weights are likely to stay
+            steady = [*steady, *range(len(inputs), len(self.graph.inputs))]
+        self._executable = Executable(self.graph, steady)
 
     def holds(self) -> bool:
         """Return whether each `.grad` is None, cleared or present, as it was for the trace."""

@@ -10,13 +10,19 @@ from typing import Final, NamedTuple
 
 from yuloh._array.dtypes import DType
 from yuloh._backends.cpu import product_kernel as kernel
+from yuloh._backends.cpu.epilogue import Epilogue
 from yuloh._backends.cpu.launches import Launch, NativeTemplate, Operand, even_block, parts
+from yuloh._backends.cpu.product_packing import ROWS, Variant
 from yuloh._backends.cpu.target import target
 from yuloh._backends.cpu.threads import thread_count
 from yuloh._compiler.builder import Builder, stored
+from yuloh._compiler.expressions import load, number
 from yuloh._compiler.memory import Ref, temporary
+from yuloh._compiler.steps import Loop, Step
 
 _USUAL_COLUMNS: Final = 192
+# With more rows than this, packing a weight on every call costs too little to keep a copy of it.
+_MOST_ROWS_FOR_KEEPING: Final = 512
 
 
 class Axis(NamedTuple):
@@ -28,6 +34,11 @@ class Axis(NamedTuple):
     c: int = 0
 
 
+def axes_of(lengths: Sequence[int], **strides: Sequence[int]) -> list[Axis]:
+    """Return axes of these `lengths`, with the first strides of the operands that are named."""
+    return [Axis(n, **{name: s[i] for name, s in strides.items()}) for i, n in enumerate(lengths)]
+
+
 def _merged(axes: Sequence[Axis]) -> list[Axis]:
     merged: list[Axis] = []
     for axis in (axis for axis in axes if axis.length != 1):
@@ -37,9 +48,9 @@ def _merged(axes: Sequence[Axis]) -> list[Axis]:
     return merged or [Axis(1)]
 
 
-def _variant(dtype: DType, columns: int) -> kernel.Variant:
+def _variant(dtype: DType, columns: int) -> Variant:
     cpu = target()
-    wide, narrow = (kernel.Variant(dtype, vectors, cpu) for vectors in (4, 2))
+    wide, narrow = (Variant(dtype, vectors, cpu) for vectors in (4, 2))
     wasteful = (
         parts(columns, wide.panel) * wide.panel > 1.15 * parts(columns, narrow.panel) * narrow.panel
     )
@@ -48,7 +59,7 @@ def _variant(dtype: DType, columns: int) -> kernel.Variant:
 
 @functools.lru_cache(maxsize=1024)
 def _shares(
-    sizes: tuple[int, int, int], batch: int, variant: kernel.Variant, may_split: bool, threads: int
+    sizes: tuple[int, int, int], batch: int, variant: Variant, may_split: bool, threads: int
 ) -> tuple[int, int, int]:
     """Return the rows, columns and depth of one task that should finish soonest."""
     rows, columns, depth = sizes
@@ -72,7 +83,7 @@ def _shares(
         return (parts(tasks, threads) + 0.1 * (threads > 1)) * task + summing
 
     options = itertools.product(
-        blocks(rows, kernel.MOST_ROWS // 2, kernel.ROWS),
+        blocks(rows, kernel.MOST_ROWS // 2, ROWS),
         blocks(columns, max(_USUAL_COLUMNS, 4 * variant.panel), variant.panel),
         blocks(depth, depth, 8) if may_split else {depth},
     )
@@ -102,9 +113,43 @@ class Product(NativeTemplate):
         self.share = _shares(sizes, self.count, self.variant, self.c.fills_buffer(), thread_count())
         self.splits = parts(self.depth, self.share[2])
         self.split_stride = 0
+        self._b_is_packed = False
+        self._epilogue: Epilogue | None = None
+
+    def __str__(self) -> str:
+        groups = {"batch": self.batch, "m": self.m, "n": self.n, "k": self.k}
+        axes = ", ".join(f"{name}={[*map(tuple, group)]}" for name, group in groups.items())
+        return f"product<{axes}>"
+
+    def _pack_b(self, b: Builder) -> None:
+        """Pack B in steps of their own, which the compiler hoists."""
+        panel, [n] = self.variant.panel, self.n
+        batch = [axis if axis.b else Axis(1) for axis in self.batch]
+        lengths = [[axis.length for axis in axes] for axes in (batch, self.k)]
+        strides = [[axis.b for axis in axes] for axes in (batch, self.k)]
+        packed = temporary((*lengths[0], parts(n.length, panel), *lengths[1], panel), self.b.dtype)
+        source = self.b.arranged(packed.shape, (*strides[0], panel * n.b, *strides[1], n.b))
+
+        def panels(ref: Ref, first: int, count: int, width: int) -> Ref:
+            return ref.part([first, *[0] * len(self.k), 0], [count, *lengths[1], width])
+
+        whole, rest = divmod(n.length, panel)
+        if (earlier := b.rearranged.get(source)) is not None:
+            packed = earlier
+        else:
+            b.rearranged[source] = packed
+            if rest:  # columns that are never stored would still be slow if they were subnormal
+                b.store(panels(packed, whole, 1, panel), number(0, packed.dtype))
+            for part in ((0, whole, panel), (whole, 1, rest)):
+                b.store(panels(packed, *part), load(panels(source, *part)))
+        self.batch = [x._replace(b=s) for x, s in zip(self.batch, packed.strides, strict=False)]
+        self.b = self.reads[1] = packed
+        self._b_is_packed = True
 
     def append_to(self, b: Builder) -> None:
         """Add the product to the steps, and the sum of its parts if the depth is split."""
+        if b.is_steady(self.b) and len(self.n) == 1 and self.rows <= _MOST_ROWS_FOR_KEEPING:
+            self._pack_b(b)
         b.steps.append(self)
         if self.splits > 1:
             size = self.split_stride = self.c.buffer.size
@@ -123,6 +168,20 @@ class Product(NativeTemplate):
         self.bias = bias
         self.reads.append(bias)
         return True
+
+    def take_epilogue(self, loop: Loop, *, sole_reader: bool) -> list[Step] | None:
+        axes = [*self.batch, *self.m, *self.n]
+        in_order = _merged([Axis(axis.length, c=axis.c) for axis in axes])
+        if self._epilogue or self.splits > 1 or len(in_order) > 1 or not self.c.fills_buffer():
+            return None
+        tasks = [*(axis.length for axis in self.batch), parts(self.rows, self.share[0])]
+        epilogue = Epilogue.of(loop, self.c, self.columns, tasks, in_place=sole_reader)
+        if epilogue is None:
+            return None
+        self.c, self._epilogue, self.epilogue = epilogue.result, epilogue, epilogue.loop
+        self.reads = [*self.reads, *epilogue.reads]
+        self.writes = [self.c, *epilogue.writes]
+        return [*epilogue.before, self, *epilogue.after]
 
     def launch(self) -> Launch:
         size = self.c.dtype.itemsize
@@ -145,6 +204,7 @@ class Product(NativeTemplate):
             task_depth=task_depth,
             block=even_block(task_depth, deepest, 8),
             packs_a=len(self.m) == 1 and self.m[0].a == 1 and self.k[-1].a > 16,
+            packs_b=not self._b_is_packed,
             k_first=self.n[-1].b != 1,
             has_bias=self.bias is not None,
         )
@@ -157,10 +217,10 @@ class Product(NativeTemplate):
         ]
         grid = [parts(self.columns, task_columns), parts(self.rows, task_rows), self.splits]
         work = self.count * self.rows * self.columns * self.depth / (2 * self.variant.lanes)
-        return Launch(
-            kernel.product_kernel(self.variant),
-            [*grid, *(a.length for a in batch)],
-            operands,
-            parameters,
-            work,
-        )
+        grid += [axis.length for axis in batch]
+        address, epilogue = kernel.product_kernel(self.variant), self._epilogue
+        if epilogue is None:
+            return Launch(address, grid, operands, [*parameters, 0], work)
+        operands += epilogue.operands([axis.c // self.columns for axis in batch])
+        words = epilogue.parameters()
+        return Launch(address, grid, operands, [*parameters, *words], work, words[:1])

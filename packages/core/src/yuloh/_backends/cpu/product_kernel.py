@@ -3,18 +3,20 @@
 It computes `C[m, n] = bias[n] + sum over k of A[m, k] * B[k, n]`, where each of m, n and k stands
 for up to four axes with any strides. A task turns its share of them into tables of offsets, so
 windows, dilation and transposes need no code of their own. Blocks of B are packed to stream from
-the second cache. A is read where it lies, unless its rows are far from contiguous.
+the second cache. A is read where it lies, unless its rows are far from contiguous. While one block
+is multiplied, the cache lines of the next are asked for one by one, from a queue.
 """
 
 from __future__ import annotations
 
 import functools
 from collections.abc import Mapping, Sequence
-from typing import Final, NamedTuple
+from typing import Final
 
-from yuloh._array.dtypes import DType
 from yuloh._backends.cpu import jit
+from yuloh._backends.cpu import product_packing as packing
 from yuloh._backends.cpu.elements import element_of
+from yuloh._backends.cpu.epilogue import write_epilogue
 from yuloh._backends.cpu.ir import (
     I64,
     PTR,
@@ -26,18 +28,16 @@ from yuloh._backends.cpu.ir import (
     Variable,
     kernel_function,
 )
-from yuloh._backends.cpu.target import Target
+from yuloh._backends.cpu.product_packing import AXES, ROWS, STRIPS, Variant
 
-ROWS: Final = 6  # of the tile that stays in registers
-AXES: Final = 4
 MOST_ROWS: Final = 1536  # of one task
 MOST_COLUMNS: Final = 512
 MOST_DEPTH: Final = 640  # of one packed block
 PACKED_BYTES: Final = 192 * 1024
 _UNROLLED: Final = 4
-_STRIPS: Final = 8  # of A that are packed together, so that whole cache lines are used
+_GROUP: Final = ROWS * STRIPS
 
-# The parameters: these numbers, then the axes of m, n and k as `parameter_words` lists them.
+# The parameters: these numbers, the axes of m, n and k, and then those of the epilogue.
 _SCALARS: Final = (
     "rows",
     "columns",
@@ -47,14 +47,16 @@ _SCALARS: Final = (
     "task_depth",
     "block",
     "packs_a",
+    "packs_b",  # or else B is [panels, depth, panel] already
     "k_first",
     "has_bias",
 )
 _INDEXES: Final = ("m_in_a", "m_in_c", "n_in_b", "k_in_a", "k_in_b")
+_OPERANDS: Final = 4  # A, B, C and the bias; those of the epilogue follow
 # The scratch memory, in bytes. Vector stores may run a little past the end of a table.
 _REGIONS: Final = {
     "packed_b": PACKED_BYTES + 8 * 8 * MOST_COLUMNS,
-    "packed_a": 8 * ROWS * _STRIPS * MOST_DEPTH,
+    "packed_a": 8 * _GROUP * MOST_DEPTH,
     "bias": 8 * MOST_COLUMNS + 512,
     "spare_row": 8 * MOST_COLUMNS + 512,
     "m_in_a": 8 * MOST_ROWS + 512,
@@ -62,6 +64,10 @@ _REGIONS: Final = {
     "n_in_b": 8 * MOST_COLUMNS + 1024,
     "k_in_a": 8 * MOST_DEPTH + 512,
     "k_in_b": 8 * MOST_DEPTH + 512,
+    "next_n_in_b": 8 * MOST_COLUMNS + 1024,
+    "next_k_in_a": 8 * MOST_DEPTH + 512,
+    "next_k_in_b": 8 * MOST_DEPTH + 512,
+    "queue": 8 * (PACKED_BYTES // 64 + 12 * MOST_DEPTH + 2 * MOST_COLUMNS),
 }
 SCRATCH_BYTES: Final = sum(_REGIONS.values())
 
@@ -75,139 +81,14 @@ def parameter_words(indexes: Mapping[str, Sequence[tuple[int, int]]], **scalars:
     return words
 
 
-class Variant(NamedTuple):
-    """All that the kernel's code depends on."""
-
-    dtype: DType
-    vectors: int  # across the tile that stays in registers
-    cpu: Target
-
-    @property
-    def lanes(self) -> int:
-        """The elements in one vector."""
-        return self.cpu.vector_bytes // self.dtype.itemsize
-
-    @property
-    def panel(self) -> int:
-        """The columns of the tile that stays in registers."""
-        return self.vectors * self.lanes
-
-
-def _write_offsets(module: Module) -> None:
-    """offsets(table, axes, start, count, padded): repeat the last entry up to `padded`."""
-    f = Function(module, "offsets", [PTR, PTR, I64, I64, I64], exported=False)
-    table, axes, start, count, padded = f.args
-    done = Variable(start.like(0))
-    with f.forever() as leave_if:
-        first = done.get()
-        leave_if(first >= count)
-        length, stride = axes.word(0), axes.word(1)
-        along, rest = (start + first) % length, (start + first) // length
-        offset = along * stride
-        for axis in range(1, AXES):
-            offset += rest % axes.word(2 * axis) * axes.word(2 * axis + 1)
-            rest //= axes.word(2 * axis)
-        run = (length - along).at_most(count - first)
-        ramp = f.counting(Type("i64", 4)) * stride.splat(4)
-        with f.loop(0, run, 4) as step:
-            table.moved(first + step, 8).store((offset + step * stride).splat(4) + ramp)
-        done.set(first + run)
-    with f.loop(count, padded) as index:
-        table.moved(index, 8).store(table.word(count - 1))
-
-
-def _transposed(rows: list[Value]) -> list[Value]:
-    size, distance = len(rows), 1
-    while distance < size:
-        lower = [i - distance + size if i & distance else i for i in range(size)]
-        upper = [i + size if i & distance else i + distance for i in range(size)]
-        rows = [
-            rows[i - distance].shuffle(rows[i], upper)
-            if i & distance
-            else rows[i].shuffle(rows[i + distance], lower)
-            for i in range(size)
-        ]
-        distance *= 2
-    return rows
-
-
-def _rounded_up(x: Value, multiple: int) -> Value:
-    return (x + (multiple - 1)) // multiple * multiple
-
-
-def _write_pack_b(module: Module, variant: Variant) -> None:
-    """pack_b(packed, b, k_in_b, n_in_b, depth, columns, k_first), one small square at a time."""
-    f = Function(module, "pack_b", [PTR] * 4 + [I64] * 3, exported=False)
-    packed, b, k_in_b, n_in_b, depth, columns, k_first = f.args
-    side, size, panel = min(8, variant.panel), variant.dtype.itemsize, variant.panel
-    item = Type(element_of(variant.dtype))
-    vector, offsets = Type(item.element, side), Type("i64", side)
-    by_k = k_first.differs(0)
-
-    def adjacent(table: Value) -> Value:
-        expected = table.word(0).splat(side) + f.counting(offsets) * size
-        return ~table.load(offsets).differs(expected).any()
-
-    # The inner loop follows the direction in which B is contiguous.
-    with (
-        f.loop(0, by_k.select(columns, depth), side) as outer,
-        f.loop(0, by_k.select(depth, columns), side) as inner,
-    ):
-        k, n = by_k.select(inner, outer), by_k.select(outer, inner)
-        ks, ns = k_in_b.moved(k, 8), n_in_b.moved(n, 8)
-        corner = packed.moved((n // panel * depth + k) * panel + n % panel, size)
-        # Ask for the square that the next turn of the outer loop packs here.
-        coming, across = by_k.select(ns, ks).moved(side, 8), by_k.select(ks, ns).word(0)
-        for index in range(side):
-            b.moved(coming.word(index) + across).prefetch()
-        with f.when(adjacent(ns)) as otherwise:
-            for row in range(side):
-                corner.moved(row * panel, size).store(
-                    b.moved(ks.word(row) + ns.word(0)).load(vector)
-                )
-            otherwise()
-            with f.when(adjacent(ks)) as neither:
-                lines = [
-                    b.moved(ks.word(0) + ns.word(column)).load(vector) for column in range(side)
-                ]
-                for row, line in enumerate(_transposed(lines)):
-                    corner.moved(row * panel, size).store(line)
-                neither()
-                with f.loop(0, side) as step:
-                    start = b.moved(ks.word(step))
-                    line = f.vector(
-                        [start.moved(ns.word(column)).load(item) for column in range(side)]
-                    )
-                    corner.moved(step * panel, size).store(line)
-
-
-def _write_pack_a(module: Module, variant: Variant) -> None:
-    """pack_a(packed, a, k_in_a, depth, rows), for an A whose rows are adjacent elements."""
-    f = Function(module, "pack_a", [PTR] * 3 + [I64] * 2, exported=False)
-    packed, a, k_in_a, depth, rows = f.args
-    size, item = variant.dtype.itemsize, Type(element_of(variant.dtype))
-    whole = rows // ROWS * ROWS
-    with f.loop(0, depth) as k:
-        source, ahead = a.moved(k_in_a.word(k)), a.moved(k_in_a.word((k + 8).at_most(depth - 1)))
-        for line in range(0, ROWS * _STRIPS * size + 1, 64):
-            ahead.moved(line).prefetch()
-        with f.loop(0, whole, ROWS) as m:
-            packed.moved(m * depth + k * ROWS, size).store(
-                source.moved(m, size).load(Type(item.element, ROWS))
-            )
-        with f.when(whole < rows):
-            for row in range(ROWS):
-                value = source.moved((whole + row).at_most(rows - 1), size).load(item)
-                packed.moved(whole * depth + k * ROWS + row, size).store(value)
-
-
 def _write_strip(module: Module, variant: Variant, name: str, *, packed_a: bool) -> None:
-    """name(a, c, addends, k_in_a, packed_b, depth, padded depth, columns): one strip of C.
+    """name(a, c, addends, k_in_a, packed_b, queue, depth, padded depth, columns): one strip of C.
 
     The first three point to one pointer for each row. `a` goes on with those of the next strip.
+    `queue` points to the start and the end of a list of addresses to prefetch.
     """
-    f = Function(module, name, [PTR] * 5 + [I64] * 3, exported=False)
-    a, c, addends, k_in_a, packed_b, depth, padded_depth, columns = f.args
+    f = Function(module, name, [PTR] * 6 + [I64] * 3, exported=False)
+    a, c, addends, k_in_a, packed_b, queue, depth, padded_depth, columns = f.args
     size, lanes, panel = variant.dtype.itemsize, variant.lanes, variant.panel
     item = Type(element_of(variant.dtype))
     vector = Type(item.element, lanes)
@@ -233,7 +114,11 @@ def _write_strip(module: Module, variant: Variant, name: str, *, packed_a: bool)
             a.word(ROWS + (n // panel * 2 + row) % ROWS, PTR) for row in range(0 if packed_a else 2)
         ]
         whole = depth & -_UNROLLED
+        wanted = queue.word(0).at_most(queue.word(1))
+        queue.store(wanted + whole * (8 // _UNROLLED))
+        wanted = wanted.convert("inttoptr", "ptr")
         with f.loop(0, whole, _UNROLLED) as k:
+            wanted.moved(k, 8 // _UNROLLED).load(PTR).prefetch(level=2)
             for row in coming:
                 row.moved(k_in_a.word(k)).prefetch()
             for ahead in range(_UNROLLED):
@@ -265,99 +150,166 @@ def _write_strip(module: Module, variant: Variant, name: str, *, packed_a: bool)
             finish(n, sums, masked=True)
 
 
-def _write_task(f: Function, variant: Variant) -> None:
-    pointers, parameters, position, scratch = f.args
-    a, b, c, bias = (pointers.word(index, PTR) for index in range(4))
-    given = {name: parameters.word(index) for index, name in enumerate(_SCALARS)}
-    room = {}
-    for name, length in _REGIONS.items():
-        room[name], scratch = scratch, scratch.moved(length)
-    size, item = variant.dtype.itemsize, Type(element_of(variant.dtype))
+def _rounded_up(x: Value, multiple: int) -> Value:
+    return (x + (multiple - 1)) // multiple * multiple
 
-    def share(axis: int, name: str) -> tuple[Value, Value]:
-        start = position.word(axis) * given[f"task_{name}"]
-        return start, (given[name] - start).at_most(given[f"task_{name}"])
 
-    def tabulate(name: str, start: Value, count: Value, multiple: int) -> Value:
-        axes = parameters.moved(len(_SCALARS) + 2 * AXES * _INDEXES.index(name), 8)
+class _Task:
+    """Writes the kernel's entry point: one share of the rows, the columns and the depth."""
+
+    def __init__(self, f: Function, variant: Variant) -> None:
+        self.f, self.variant, self.size = f, variant, variant.dtype.itemsize
+        self.pointers, self.parameters, position, scratch = f.args
+        self.a, self.b, self.c, self.bias = (self.pointers.word(i, PTR) for i in range(_OPERANDS))
+        self.given = given = {name: self.parameters.word(i) for i, name in enumerate(_SCALARS)}
+        self.room: dict[str, Value] = {}
+        for name, length in _REGIONS.items():
+            self.room[name], scratch = scratch, scratch.moved(length)
+
+        def share(axis: int, name: str) -> tuple[Value, Value]:
+            start = position.word(axis) * given[f"task_{name}"]
+            return start, (given[name] - start).at_most(given[f"task_{name}"])
+
+        self.n0, self.columns = share(0, "columns")
+        self.m0, self.rows = share(1, "rows")
+        self.k0, self.depth = share(2, "depth")
+        self.packs_a, self.packs_b = (given[name].differs(0) for name in ("packs_a", "packs_b"))
+        self.queue = f.allocate("[2 x ptr]")
+
+    def _tabulate(self, name: str, start: Value, count: Value, multiple: int = 1) -> Value:
+        index = _INDEXES.index(name.removeprefix("next_"))
+        axes = self.parameters.moved(len(_SCALARS) + 2 * AXES * index, 8)
         padded = _rounded_up(count, multiple)
-        f.call(VOID, "offsets", room[name], axes, start, count, padded)
+        self.f.call(VOID, "offsets", self.room[name], axes, start, count, padded)
         return padded
 
-    (n0, columns), (m0, rows), (k0, task_depth) = (
-        share(0, "columns"),
-        share(1, "rows"),
-        share(2, "depth"),
-    )
-    tabulate("m_in_a", m0, rows, ROWS)
-    tabulate("m_in_c", m0, rows, ROWS)
-    padded_columns = tabulate("n_in_b", n0, columns, variant.panel)
-    with f.loop(0, columns) as n:
-        room["bias"].moved(n, size).store(f.constant(item, 0))
-        with f.when(given["has_bias"].differs(0)):
-            room["bias"].moved(n, size).store(bias.moved(n0 + n, size).load(item))
-    a_rows, c_rows, addends = (f.allocate(f"[{2 * ROWS} x ptr]") for _ in range(3))
-    packs_a = given["packs_a"].differs(0)
-    with f.loop(0, task_depth, given["block"]) as k:
-        depth = (task_depth - k).at_most(given["block"])
-        tabulate("k_in_a", k0 + k, depth, 1)
-        padded_depth = tabulate("k_in_b", k0 + k, depth, 8)
-        tables = room["k_in_b"], room["n_in_b"]
-        f.call(
-            VOID,
-            "pack_b",
-            room["packed_b"],
-            b,
-            *tables,
-            padded_depth,
-            padded_columns,
-            given["k_first"],
-        )
-        with f.loop(0, rows, ROWS) as m:
-            within = m % (ROWS * _STRIPS)
-            with f.when(packs_a & within.equals(0)):
-                count = (rows - m).at_most(ROWS * _STRIPS)
-                f.call(
-                    VOID,
-                    "pack_a",
-                    room["packed_a"],
-                    a.moved(room["m_in_a"].word(m)),
-                    room["k_in_a"],
-                    depth,
-                    count,
+    def _ready_block(self, n: Value, k: Value) -> Value:
+        return self.b.moved(n * self.given["depth"] + k * self.variant.panel, self.size)
+
+    def _look_ahead(self, k: Value) -> tuple[Value, Value, Value]:
+        """Tabulate the block after that at `k`, and return its address in B, depth and columns.
+
+        After the last one, this thread's next task is most likely the one to the right.
+        """
+        given, panel = self.given, self.variant.panel
+        more = k + given["block"] < self.depth
+        k = more.select(k + given["block"], 0)
+        n = more.select(self.n0, self.n0 + self.columns)
+        depth = (self.depth - k).at_most(given["block"])
+        columns = (given["columns"] - n).at_most(given["task_columns"])
+        with self.f.when(self.packs_a):
+            self._tabulate("next_k_in_a", self.k0 + k, depth)
+        with self.f.when(self.packs_b) as otherwise:
+            self._tabulate("next_k_in_b", self.k0 + k, depth)
+            self._tabulate("next_n_in_b", n, columns)
+            otherwise()
+            with self.f.loop(0, columns, panel) as first:
+                self.room["next_n_in_b"].moved(first // panel, 8).store(
+                    first * given["depth"] * self.size
                 )
+        return self.packs_b.select(self.b, self._ready_block(n, self.k0 + k)), depth, columns
+
+    def _fill_queue(self, m: Value, depth: Value, ahead: tuple[Value, Value, Value]) -> None:
+        """List the next group of rows of A, and this group's share of the next block of B."""
+        f, room, end, panel = self.f, self.room, self.queue.moved(8), self.variant.panel
+        b, next_depth, next_columns = ahead
+        self.queue.store(room["queue"])
+        end.store(room["queue"])
+        with f.when(self.packs_a):
+            more = m + _GROUP < self.rows
+            first = more.select(m + _GROUP, 0)
+            ks = more.select(room["k_in_a"], room["next_k_in_a"]), more.select(depth, next_depth)
+            ms = room["m_in_a"].moved(first, 8), (self.rows - first).at_most(_GROUP)
+            f.call(VOID, "enqueue", end, self.a, *ks, *ms)
+        groups = _rounded_up(self.rows, _GROUP)
+
+        def share(count: Value) -> tuple[Value, Value]:
+            return m * count // groups, (m + _GROUP) * count // groups
+
+        with f.when(next_columns > 0), f.when(self.packs_b) as otherwise:
+            by_k = self.given["k_first"].differs(0)
+            ks, ns = (room["next_k_in_b"], next_depth), (room["next_n_in_b"], next_columns)
+            outer, count = map(by_k.select, ns, ks)
+            start, stop = share(count)
+            inner = map(by_k.select, ks, ns)
+            f.call(VOID, "enqueue", end, b, outer.moved(start, 8), stop - start, *inner)
+            otherwise()
+            start, stop = share(next_depth * (panel * self.size) // 64)
+            cursor = Variable(end.load(PTR))
+            with f.loop(0, next_columns, panel) as n, f.loop(start, stop) as line:
+                cursor.get().store(b.moved(room["next_n_in_b"].word(n // panel)).moved(line, 64))
+                cursor.set(cursor.get().moved(8))
+            end.store(cursor.get())
+        with f.loop(0, depth, _UNROLLED) as k:  # what is asked for once the queue is empty
+            end.load(PTR).moved(k, 8 // _UNROLLED).store(self.queue)
+
+    def _strips(self, first: Value, count: Value, k: Value, block: Sequence[Value]) -> None:
+        f, room, size = self.f, self.room, self.size
+        a_rows, c_rows, addends = (f.allocate(f"[{2 * ROWS} x ptr]") for _ in range(3))
+        packed_b, depth, padded_depth = block
+        with f.when(self.packs_a):
+            source = self.a.moved(room["m_in_a"].word(first))
+            f.call(VOID, "pack_a", room["packed_a"], source, room["k_in_a"], depth, count)
+        with f.loop(first, first + count, ROWS) as m:
             for row in range(ROWS):
-                line = c.moved(room["m_in_c"].word(m + row)).moved(n0, size)
-                line = (m + row < rows).select(line, room["spare_row"])
+                line = self.c.moved(room["m_in_c"].word(m + row)).moved(self.n0, size)
+                line = (m + row < self.rows).select(line, room["spare_row"])
                 for ahead in (row, ROWS + row):
-                    a_rows.moved(ahead, 8).store(a.moved(room["m_in_a"].word(m + ahead)))
+                    a_rows.moved(ahead, 8).store(self.a.moved(room["m_in_a"].word(m + ahead)))
                 c_rows.moved(row, 8).store(line)
                 addends.moved(row, 8).store(k.equals(0).select(room["bias"], line))
-            arguments = (
-                a_rows,
-                c_rows,
-                addends,
-                room["k_in_a"],
-                room["packed_b"],
-                depth,
-                padded_depth,
-                columns,
-            )
-            with f.when(packs_a) as otherwise:
-                a_rows.store(room["packed_a"].moved(within * depth, size))
-                f.call(VOID, "packed_strip", *arguments)
+            pointers = a_rows, c_rows, addends, room["k_in_a"], packed_b, self.queue
+            with f.when(self.packs_a) as otherwise:
+                a_rows.store(room["packed_a"].moved((m - first) * depth, size))
+                f.call(VOID, "packed_strip", *pointers, depth, padded_depth, self.columns)
                 otherwise()
-                f.call(VOID, "strip", *arguments)
+                f.call(VOID, "strip", *pointers, depth, padded_depth, self.columns)
+
+    def write(self) -> None:
+        f, room, given, size = self.f, self.room, self.given, self.size
+        item = Type(element_of(self.variant.dtype))
+        self._tabulate("m_in_a", self.m0, self.rows, ROWS)
+        self._tabulate("m_in_c", self.m0, self.rows, ROWS)
+        padded_columns = self._tabulate("n_in_b", self.n0, self.columns, self.variant.panel)
+        with f.loop(0, self.columns) as n:
+            room["bias"].moved(n, size).store(f.constant(item, 0))
+            with f.when(given["has_bias"].differs(0)):
+                room["bias"].moved(n, size).store(self.bias.moved(self.n0 + n, size).load(item))
+        epilogue = self.parameters.moved(len(_SCALARS) + 2 * AXES * len(_INDEXES), 8)
+        with f.loop(0, self.depth, given["block"]) as k:
+            depth = (self.depth - k).at_most(given["block"])
+            self._tabulate("k_in_a", self.k0 + k, depth)
+            with f.when(self.packs_b):
+                padded = self._tabulate("k_in_b", self.k0 + k, depth, 8)
+                tables = room["k_in_b"], room["n_in_b"]
+                sizes = padded, padded_columns, given["k_first"]
+                f.call(VOID, "pack_b", room["packed_b"], self.b, *tables, *sizes)
+            block = (
+                self.packs_b.select(room["packed_b"], self._ready_block(self.n0, self.k0 + k)),
+                depth,
+                self.packs_b.select(_rounded_up(depth, 8), given["depth"]),
+            )
+            ahead = self._look_ahead(k)
+            with f.loop(0, self.rows, _GROUP) as m:
+                count = (self.rows - m).at_most(_GROUP)
+                self._fill_queue(m, depth, ahead)
+                self._strips(m, count, k, block)
+                with f.when((k + depth).equals(self.depth) & epilogue.word(0).differs(0)):
+                    operands = self.pointers.moved(_OPERANDS, 8)
+                    part = self.m0 + m, count, self.n0, self.columns
+                    f.call(VOID, "epilogue", operands, epilogue, *part)
 
 
 @functools.cache
 def product_kernel(variant: Variant) -> int:
-    """Return the address of the kernel. Its operands are A, B, C and the bias."""
+    """Return the address of the kernel."""
     f = kernel_function()
-    _write_offsets(f.module)
-    _write_pack_b(f.module, variant)
-    _write_pack_a(f.module, variant)
+    packing.write_offsets(f.module)
+    packing.write_pack_b(f.module, variant)
+    packing.write_pack_a(f.module, variant)
+    packing.write_enqueue(f.module, variant)
+    write_epilogue(f.module)
     _write_strip(f.module, variant, "strip", packed_a=False)
     _write_strip(f.module, variant, "packed_strip", packed_a=True)
-    _write_task(f, variant)
+    _Task(f, variant).write()
     return jit.addresses(f.module, "kernel")[0]

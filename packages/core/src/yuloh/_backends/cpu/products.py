@@ -6,14 +6,15 @@ from collections.abc import Sequence
 from typing import cast
 
 from yuloh._array.dtypes import working
-from yuloh._backends.cpu.contraction import Axis, Product
-from yuloh._backends.cpu.product_kernel import AXES
+from yuloh._backends.cpu import winograd
+from yuloh._backends.cpu.contraction import Axis, Product, axes_of
+from yuloh._backends.cpu.product_packing import AXES
 from yuloh._compiler import expressions
 from yuloh._compiler.builder import Builder, Lazy, stored
 from yuloh._compiler.formulas import Unsupported
 from yuloh._compiler.lowering import sliding
 from yuloh._compiler.memory import Ref, channels_last, temporary
-from yuloh._compiler.windows import padded, phases, windows
+from yuloh._compiler.windows import Sliding, padded, phases, windows
 from yuloh._engine.graph import GraphNode
 
 
@@ -22,10 +23,6 @@ def _result(node: GraphNode, ref: Ref, product: Product | None = None) -> list[L
     result.expr = expressions.cast(result.expr, node.outputs[0].type.dtype)
     result.template = product
     return [result]
-
-
-def _axes(lengths: Sequence[int], **strides: Sequence[int]) -> list[Axis]:
-    return [Axis(n, **{name: s[i] for name, s in strides.items()}) for i, n in enumerate(lengths)]
 
 
 def matmul(b: Builder, node: GraphNode, args: Sequence[Lazy]) -> list[Lazy]:
@@ -38,7 +35,7 @@ def matmul(b: Builder, node: GraphNode, args: Sequence[Lazy]) -> list[Lazy]:
     out = temporary(shape, dtype)
     product = Product(
         (x, y, out),
-        _axes(shape[:-2], a=x.strides, b=y.strides, c=out.strides),
+        axes_of(shape[:-2], a=x.strides, b=y.strides, c=out.strides),
         [Axis(shape[-2], a=x.strides[-2], c=out.strides[-2])],
         [Axis(shape[-1], b=y.strides[-1], c=1)],
         [Axis(x.shape[-1], a=x.strides[-1], b=y.strides[-2])],
@@ -64,20 +61,23 @@ def conv(b: Builder, node: GraphNode, args: Sequence[Lazy]) -> list[Lazy]:
     """Lower a convolution: a row for each output position, and a column for each filter."""
     out, rank, groups = _channels_last_output(node)
     how = sliding(node, args[1].shape[2:])
-    x = windows(padded(b, args[0], how.padding, dtype=out.dtype), out.shape[2:], how)
     w = padded(b, args[1], (), dtype=out.dtype)
+    method = winograd.method_for(args[0], w.shape[0], out.shape[2:], how, steady=b.is_steady(w))
+    if method is not None and groups == 1:
+        return _result(node, winograd.conv(b, args[0], w, method))
+    x = windows(padded(b, args[0], how.padding, dtype=out.dtype), out.shape[2:], how)
     filters, channels = w.shape[0] // groups, w.shape[1]
     product = Product(
         (x, w, out),
         [Axis(groups, channels * x.strides[1], filters * w.strides[0], filters)],
-        _axes(
+        axes_of(
             _without_channels(out.shape, rank),
             a=_without_channels(x.strides, rank),
             c=_without_channels(out.strides, rank),
         ),
         [Axis(filters, b=w.strides[0], c=1)],
         [
-            *_axes(how.window, a=x.strides[-rank:], b=w.strides[2:]),
+            *axes_of(how.window, a=x.strides[-rank:], b=w.strides[2:]),
             Axis(channels, x.strides[1], w.strides[1]),
         ],
     )
@@ -85,12 +85,26 @@ def conv(b: Builder, node: GraphNode, args: Sequence[Lazy]) -> list[Lazy]:
     return _result(node, out, product)
 
 
+def _backwards(how: Sliding) -> Sliding | None:
+    """Return the sliding of flipped filters that is the transpose of `how`, if there is one."""
+    reach = [(n - 1) * gap for n, gap in zip(how.window, how.dilation, strict=True)]
+    padding = tuple((n - p[0], n - p[1]) for n, p in zip(reach, how.padding, strict=True))
+    plain = set(how.stride) == {1} and min(map(min, padding)) >= 0
+    return how._replace(padding=padding) if plain else None
+
+
 def conv_input(b: Builder, node: GraphNode, args: Sequence[Lazy]) -> list[Lazy]:
     """Lower a transposed convolution: one product for each phase of the stride, and no zeros."""
     out, rank, groups = _channels_last_output(node)
-    parts, padding = phases(out.shape[2:], args[0].shape[2:], sliding(node, args[1].shape[2:]))
+    how, weight = sliding(node, args[1].shape[2:]), padded(b, args[1], (), dtype=out.dtype)
+    back = _backwards(how)
+    method = back and winograd.method_for(args[0], out.shape[1], out.shape[2:], back)
+    if method is not None and groups == 1:
+        flipped = weight.part([n - 1 for n in how.window], how.window, [-1] * rank)
+        swapped = ((x[1], x[0], *x[2:]) for x in (flipped.shape, flipped.strides))
+        return _result(node, winograd.conv(b, args[0], flipped.arranged(*swapped), method))
+    parts, padding = phases(out.shape[2:], args[0].shape[2:], how)
     grads = padded(b, args[0], padding, dtype=out.dtype)
-    weight = padded(b, args[1], (), dtype=out.dtype)
     filters, channels = weight.shape[0] // groups, weight.shape[1]
     for phase in parts:
         target = phase.inputs(out)
@@ -101,14 +115,14 @@ def conv_input(b: Builder, node: GraphNode, args: Sequence[Lazy]) -> list[Lazy]:
         Product(
             (g, w, target),
             [Axis(groups, filters * g.strides[1], filters * w.strides[0], channels)],
-            _axes(
+            axes_of(
                 _without_channels(target.shape, rank),
                 a=_without_channels(g.strides, rank),
                 c=_without_channels(target.strides, rank),
             ),
             [Axis(channels, b=w.strides[1], c=1)],
             [
-                *_axes(phase.taps, a=g.strides[-rank:], b=w.strides[2:]),
+                *axes_of(phase.taps, a=g.strides[-rank:], b=w.strides[2:]),
                 Axis(filters, g.strides[1], w.strides[0]),
             ],
         ).append_to(b)
@@ -119,6 +133,9 @@ def conv_weight(b: Builder, node: GraphNode, args: Sequence[Lazy]) -> list[Lazy]
     """Lower the gradient of the filters: a row for each filter, summed over output positions."""
     out, rank, groups = _channels_last_output(node)
     how = sliding(node)
+    method = winograd.method_for(args[0], out.shape[0], args[1].shape[2:], how)
+    if method is not None and groups == 1:
+        return _result(node, winograd.conv_weight(b, args[0], args[1], method))
     g = padded(b, args[1], (), dtype=out.dtype)
     x = windows(padded(b, args[0], how.padding, dtype=out.dtype), g.shape[2:], how)
     filters, channels = out.shape[0] // groups, out.shape[1]
@@ -127,10 +144,10 @@ def conv_weight(b: Builder, node: GraphNode, args: Sequence[Lazy]) -> list[Lazy]
         [Axis(groups, filters * g.strides[1], channels * x.strides[1], filters * out.strides[0])],
         [Axis(filters, a=g.strides[1], c=out.strides[0])],
         [
-            *_axes(how.window, b=x.strides[-rank:], c=out.strides[2:]),
+            *axes_of(how.window, b=x.strides[-rank:], c=out.strides[2:]),
             Axis(channels, b=x.strides[1], c=1),
         ],
-        _axes(
+        axes_of(
             _without_channels(g.shape, rank),
             a=_without_channels(g.strides, rank),
             b=_without_channels(x.strides, rank),

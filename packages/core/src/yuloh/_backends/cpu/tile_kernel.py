@@ -54,6 +54,7 @@ class Tile(NamedTuple):
     outputs: tuple[Output, ...]
     lanes: int
     cpu: Target
+    resumes: bool = False  # whether outputs that combine hold totals already
 
 
 _TILE: Final = 0
@@ -230,7 +231,7 @@ class _Writer:
 
     def write(self) -> None:
         self._compute(_TILE, 0)
-        if any(output.combine for output in self.tile.outputs):
+        if not self.tile.resumes and any(output.combine for output in self.tile.outputs):
             self._along_row(self._start_columns)
         corners = self.starts
         with self.f.loop(0, self.rows) as row:

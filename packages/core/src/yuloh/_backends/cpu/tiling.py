@@ -6,7 +6,7 @@ Tiles depend on the shape alone, so a result does not change with the number of 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Final, NamedTuple
 
 from yuloh._array.dtypes import working
@@ -82,7 +82,7 @@ def _blocks(loop: Loop, inner: _Axis, rows: _Axis, elements: int) -> tuple[int, 
     return width, even_block(rows.length, height)
 
 
-def _text(expr: Expr, operands: dict[Ref, int]) -> str:
+def _text(expr: Expr, operands: Mapping[Ref, int]) -> str:
     if expr.ref is not None:
         return str(operands[expr.ref])
     return str(int(expr.value) if isinstance(expr.value, bool) else expr.value)
@@ -118,8 +118,7 @@ class _Tiling:
         steps = steps or [
             stride * block for stride, block in zip(strides, self.blocks, strict=True)
         ]
-        pace: Pace = "still" if not strides[0] else "unit" if strides[0] == 1 else "strided"
-        self.accesses.append(Access(ref.dtype, pace, bool(strides[1]), ref.buffer.role == "index"))
+        self.accesses.append(access_of(ref, strides[0], bool(strides[1])))
         self.operands.append(Operand(ref, steps))
         self.parameters += [strides[1] * item_bytes(ref), strides[0] * item_bytes(ref)]
         return len(self.operands) - 1
@@ -154,11 +153,20 @@ class _Tiling:
         return self.add(partial, strides, steps), expr, by_rows
 
 
-def launches_of(loop: Loop) -> Iterator[Launch]:
-    """Yield the launches that perform `loop`."""
-    tiling = _Tiling(loop)
-    reads = {ref: tiling.add(ref) for ref in loop.reads}
-    stores = [tiling.output(store) for store in loop.stores]
+def access_of(ref: Ref, inner: int, by_row: bool) -> Access:
+    """Return how a tile walks `ref`, whose stride along the tile's rows is `inner`."""
+    pace: Pace = "still" if not inner else "unit" if inner == 1 else "strided"
+    return Access(ref.dtype, pace, by_row, ref.buffer.role == "index")
+
+
+def kernel_for(
+    accesses: Sequence[Access],
+    reads: Mapping[Ref, int],
+    stores: Sequence[tuple[int, Expr, str | None]],
+    *,
+    resumes: bool = False,
+) -> int:
+    """Return the address of the tile kernel for these `stores`. Numbers refer to `accesses`."""
     order = {expr: index for index, expr in enumerate(walk(expr for _, expr, _ in stores))}
     instructions = tuple(
         Instruction(e.op, e.dtype, tuple(order[arg] for arg in e.args), _text(e, reads))
@@ -168,7 +176,15 @@ def launches_of(loop: Loop) -> Iterator[Launch]:
     # A polynomial is one long chain of dependent steps, so two vectors at once run faster.
     chained = any(e.op in _POLYNOMIALS and e.dtype.itemsize == 4 for e in order)
     lanes = target().vector_bytes // (2 if chained else 4)
-    kernel = tile_kernel(Tile(tuple(tiling.accesses), instructions, outputs, lanes, target()))
+    return tile_kernel(Tile(tuple(accesses), instructions, outputs, lanes, target(), resumes))
+
+
+def launches_of(loop: Loop) -> Iterator[Launch]:
+    """Yield the launches that perform `loop`."""
+    tiling = _Tiling(loop)
+    reads = {ref: tiling.add(ref) for ref in loop.reads}
+    stores = [tiling.output(store) for store in loop.stores]
+    kernel = kernel_for(tiling.accesses, reads, stores)
     yield Launch(kernel, tiling.grid, tiling.operands, tiling.parameters, tiling.work)
     for rest in tiling.unfinished:
         yield from launches_of(rest)
