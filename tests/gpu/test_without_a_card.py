@@ -45,7 +45,7 @@ def launches(monkeypatch):
     """Collect the launches that a card would need. Results are zeros of the right types."""
     found = []
 
-    def collect(graph, types):
+    def collect(graph, types, steady=()):
         types = tuple(
             array_type(t.shape, t.dtype, CPU if t.weak else CUDAPlace(0), t.strides, weak=t.weak)
             for t in types

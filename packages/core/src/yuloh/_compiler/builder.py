@@ -19,6 +19,8 @@ _MOST_PARTS: Final = 160
 _MOST_LOADS: Final = 28
 # With several users, it is stored once it costs as much as this many passes over memory.
 _MOST_PASSES: Final = 3
+_FEW_PARTS: Final = 12
+_SLOW: Final = REAL_FUNCTIONS - {"divide", "floor", "ceil", "rint", "trunc", "copysign"}
 
 
 class Lazy:
@@ -29,6 +31,8 @@ class Lazy:
         self.expr: Expr = expr
         # For a rearrangement of another tensor: that one, and how to find this in its memory.
         self.source: tuple[Lazy, Callable[[Ref], Ref | None]] | None = None
+        self.copy: Ref | None = None  # memory that holds it, though computing it again is cheaper
+        self.padded: dict[object, Ref] = {}  # copies with borders, by what those are
         self.template: Template | None = None  # what computes it, if nothing else reads that
 
     @property
@@ -40,7 +44,7 @@ class Lazy:
     def ref(self) -> Ref | None:
         """The memory that holds the elements, if there is any."""
         ref = self.expr.ref
-        return None if ref is None or ref.buffer.role == "index" else ref
+        return self.copy if ref is None or ref.buffer.role == "index" else ref
 
     def order(self) -> Axes:
         """Return the memory order that is cheapest to compute it in."""
@@ -52,6 +56,16 @@ class Lazy:
         if len(moved) < len(loads(self.expr)):
             return None
         return Lazy(shape, rewritten(self.expr, lambda ref: load(moved[ref])))
+
+
+def _costly_parts(value: Lazy) -> list[Expr]:
+    """Return the parts of `value` that each cost about as much as a pass over memory."""
+    size = math.prod(value.shape)
+    return [
+        part
+        for part in walk([value.expr])
+        if (part.op in _SLOW if part.ref is None else part.ref.buffer.size >= size)
+    ]
 
 
 def stored(ref: Ref) -> Lazy:
@@ -76,6 +90,7 @@ class Builder:
     def __init__(self, steady: Collection[Buffer] = ()) -> None:
         self.steps: Final[list[Step]] = []
         self.rearranged: Final[dict[Ref, Ref]] = {}  # packed copies, for their later users
+        self._shared: set[Buffer] = set()
         self._steady, self._seen = set(steady), 0
 
     def is_steady(self, ref: Ref) -> bool:
@@ -133,19 +148,31 @@ class Builder:
                 whole, find = value.source
                 ref = find(self.in_memory(whole))
             ref = ref or self.copied(value)
-            value.expr = load(ref)
+            self.remember(value, ref)
         return ref
+
+    def remember(self, value: Lazy, ref: Ref) -> None:
+        """Let later users of `value` read it from `ref`.
+
+        A little arithmetic on a tensor that has other users is done again, since a loop that needs
+        the one, such as a gradient's, mostly reads the other as well.
+        """
+        sources = _costly_parts(value)
+        only = sources[0].ref if len(sources) == 1 else None
+        if (
+            only is not None
+            and only.buffer in self._shared
+            and len(walk([value.expr])) <= _FEW_PARTS
+        ):
+            value.copy = ref
+        else:
+            value.expr = load(ref)
 
     def share(self, value: Lazy) -> None:
         """Store `value`, which has several users, if that is cheaper than each computing it."""
-        parts, size = walk([value.expr]), math.prod(value.shape)
-        passes = sum(
-            part.op in REAL_FUNCTIONS and part.op != "divide"
-            if part.ref is None
-            else part.ref.buffer.size >= size
-            for part in parts
-        )
-        if size > 1 and passes >= _MOST_PASSES:
+        if value.expr.ref is not None:
+            self._shared.add(value.expr.ref.buffer)
+        elif math.prod(value.shape) > 1 and len(_costly_parts(value)) >= _MOST_PASSES:
             self.in_memory(value)
 
     def _settle(self, value: Lazy, shape: Shape) -> None:

@@ -54,11 +54,17 @@ def _write_back(b: Builder, news: Mapping[Ref, Lazy]) -> None:
     Each copy then directly follows the loop that computes it, where fusion drops it.
     """
     readers: defaultdict[Buffer, list[Ref]] = defaultdict(list)
-    for target, new in news.items():
-        for ref in loads(new.expr):
-            readers[ref.buffer].append(target)
+    targets = {target.buffer: target for target in news}
+    order: dict[Ref, None] = {}
+    # A weight goes with the slots that its update reads. Counters, which many read, come last.
+    for target in sorted(news, key=lambda ref: -ref.buffer.size):
+        order[target] = None
+        for buffer in (ref.buffer for ref in loads(news[target].expr) if ref.buffer in targets):
+            readers[buffer].append(target)
+            if buffer.size == target.buffer.size:
+                order[targets[buffer]] = None
     done: dict[Ref, Ref] = {}
-    for target in news:
+    for target in order:
         for reader in (*readers[target.buffer], target):
             if reader not in done:
                 done[reader] = _own(b, news[reader], set())

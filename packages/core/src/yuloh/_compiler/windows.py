@@ -15,7 +15,7 @@ from yuloh._array import dtypes
 from yuloh._array.dtypes import DType, working
 from yuloh._array.shapes import Shape, packed_strides
 from yuloh._compiler.builder import Builder, Lazy, read, stored
-from yuloh._compiler.expressions import cast, load, number
+from yuloh._compiler.expressions import cast, load, loads, number, rewritten
 from yuloh._compiler.formulas import Element, Unsupported, where
 from yuloh._compiler.memory import INDEX, Ref, channels_last, in_pieces, temporary
 from yuloh._ops.nn.windows import Pairs
@@ -42,18 +42,22 @@ def padded(b: Builder, x: Lazy, padding: Pairs, fill: float = 0, dtype: DType | 
         if ref is not None and suits:
             return ref
         copy = b.copied(x, order, dtype)
-        if ref is None and dtype is x.dtype:  # later users need not compute it again
-            x.expr = load(copy)
+        if ref is None and dtype is x.dtype:
+            b.remember(x, copy)
         return copy
+    if (key := (padding, fill, dtype)) in x.padded:
+        return x.padded[key]
     space = x.shape[2:]
     outer = [size + sum(pair) for size, pair in zip(space, padding, strict=True)]
-    whole = temporary((*x.shape[:2], *outer), dtype, order)
+    whole = x.padded[key] = temporary((*x.shape[:2], *outer), dtype, order)
     starts, lengths = [0] * len(space), list(outer)
     for axis, (before, after) in enumerate(padding):
         for starts[axis], lengths[axis] in ((0, before), (before + space[axis], after)):  # noqa: B020
             b.store(whole.part(starts, lengths), number(fill, dtype))
         starts[axis], lengths[axis] = before, space[axis]
     b.store(whole.part(starts, lengths), x.expr)
+    if x.ref is None and dtype is x.dtype:
+        b.remember(x, whole.part(starts, lengths))
     return whole
 
 
@@ -211,11 +215,11 @@ def _position(ref: Ref, shape: Shape) -> Element:
 def max_pool(b: Builder, x: Lazy, shape: Shape, how: Sliding) -> Sequence[Ref]:
     """Return the largest value of each window, and its position."""
     rank, order = len(how.window), channels_last(len(shape))
-    spread = windows(padded(b, x, how.padding, -math.inf), shape[2:], how)
     numbers = padded(b, stored(_numbered(x.shape[2:])), how.padding, -1, dtypes.int32)
     places = windows(numbers, shape[2:], how)
     values, positions = temporary(shape, x.dtype, order), temporary(shape, dtypes.int32, order)
     if math.prod(how.window) > _MOST_TAPS // 2:
+        spread = windows(padded(b, x, how.padding, -math.inf), shape[2:], how)
         wide = [
             r.arranged((*shape, *[1] * rank), (*r.strides, *[0] * rank))
             for r in (values, positions)
@@ -225,10 +229,18 @@ def max_pool(b: Builder, x: Lazy, shape: Shape, how: Sliding) -> Sequence[Ref]:
         wins = (at >= 0) & ((value == read(wide[0].stretched(spread.shape))) | (value != value))
         b.fold(wide[1], Lazy(spread.shape, where(wins, at, 2**31 - 1).expr), "minimum")
         return values, positions
-    taps = [
-        (read(v), _position(p, shape))
-        for v, p in zip(_taps(spread, rank), _taps(places, rank), strict=True)
-    ]
+    # Windows that neither overlap nor have borders use each element once, so it need not be stored.
+    once = not any(map(any, how.padding)) and all(map(operator.le, how.window, how.stride))
+    if not (once and x.order() == order and len(loads(x.expr)) <= _MOST_TAPS // 4):
+        x = stored(padded(b, x, how.padding, -math.inf))
+    source = cast(x.expr, working(x.dtype))
+
+    def element(tap: int) -> Element:
+        return Element(
+            rewritten(source, lambda r: load(_taps(windows(r, shape[2:], how), rank)[tap]))
+        )
+
+    taps = [(element(tap), _position(p, shape)) for tap, p in enumerate(_taps(places, rank))]
     best, found = taps[0]
     for value, at in taps[1:]:
         wins = ~(value <= best) & (best == best)

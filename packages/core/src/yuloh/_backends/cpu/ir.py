@@ -185,10 +185,9 @@ class Value:
         """Read item `index` of the array of 64-bit words that this points to."""
         return self.moved(index, 8).load(type)
 
-    def prefetch(self, level: int = 1) -> None:
-        """Ask that the cache of this `level` get the line at this pointer, which may be invalid."""
-        hints = (self.f.constant(I32, n) for n in (0, 4 - level, 1))
-        self.f.call(VOID, "llvm.prefetch.p0", self, *hints)
+    def prefetch(self) -> None:
+        """Ask for the cache line at this pointer, which need not be valid."""
+        self.f.call(VOID, "llvm.prefetch.p0", self, *(self.f.constant(I32, n) for n in (0, 3, 1)))
 
 
 class Variable:

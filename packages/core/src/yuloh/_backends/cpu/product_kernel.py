@@ -3,8 +3,7 @@
 It computes `C[m, n] = bias[n] + sum over k of A[m, k] * B[k, n]`, where each of m, n and k stands
 for up to four axes with any strides. A task turns its share of them into tables of offsets, so
 windows, dilation and transposes need no code of their own. Blocks of B are packed to stream from
-the second cache. A is read where it lies, unless its rows are far from contiguous. While one block
-is multiplied, the cache lines of the next are asked for one by one, from a queue.
+the second cache. A is read where it lies, unless its rows are far from contiguous.
 """
 
 from __future__ import annotations
@@ -64,10 +63,6 @@ _REGIONS: Final = {
     "n_in_b": 8 * MOST_COLUMNS + 1024,
     "k_in_a": 8 * MOST_DEPTH + 512,
     "k_in_b": 8 * MOST_DEPTH + 512,
-    "next_n_in_b": 8 * MOST_COLUMNS + 1024,
-    "next_k_in_a": 8 * MOST_DEPTH + 512,
-    "next_k_in_b": 8 * MOST_DEPTH + 512,
-    "queue": 8 * (PACKED_BYTES // 64 + 12 * MOST_DEPTH + 2 * MOST_COLUMNS),
 }
 SCRATCH_BYTES: Final = sum(_REGIONS.values())
 
@@ -82,13 +77,12 @@ def parameter_words(indexes: Mapping[str, Sequence[tuple[int, int]]], **scalars:
 
 
 def _write_strip(module: Module, variant: Variant, name: str, *, packed_a: bool) -> None:
-    """name(a, c, addends, k_in_a, packed_b, queue, depth, padded depth, columns): one strip of C.
+    """name(a, c, addends, k_in_a, packed_b, depth, padded depth, columns): one strip of C.
 
     The first three point to one pointer for each row. `a` goes on with those of the next strip.
-    `queue` points to the start and the end of a list of addresses to prefetch.
     """
-    f = Function(module, name, [PTR] * 6 + [I64] * 3, exported=False)
-    a, c, addends, k_in_a, packed_b, queue, depth, padded_depth, columns = f.args
+    f = Function(module, name, [PTR] * 5 + [I64] * 3, exported=False)
+    a, c, addends, k_in_a, packed_b, depth, padded_depth, columns = f.args
     size, lanes, panel = variant.dtype.itemsize, variant.lanes, variant.panel
     item = Type(element_of(variant.dtype))
     vector = Type(item.element, lanes)
@@ -114,11 +108,7 @@ def _write_strip(module: Module, variant: Variant, name: str, *, packed_a: bool)
             a.word(ROWS + (n // panel * 2 + row) % ROWS, PTR) for row in range(0 if packed_a else 2)
         ]
         whole = depth & -_UNROLLED
-        wanted = queue.word(0).at_most(queue.word(1))
-        queue.store(wanted + whole * (8 // _UNROLLED))
-        wanted = wanted.convert("inttoptr", "ptr")
         with f.loop(0, whole, _UNROLLED) as k:
-            wanted.moved(k, 8 // _UNROLLED).load(PTR).prefetch(level=2)
             for row in coming:
                 row.moved(k_in_a.word(k)).prefetch()
             for ahead in range(_UNROLLED):
@@ -174,74 +164,15 @@ class _Task:
         self.m0, self.rows = share(1, "rows")
         self.k0, self.depth = share(2, "depth")
         self.packs_a, self.packs_b = (given[name].differs(0) for name in ("packs_a", "packs_b"))
-        self.queue = f.allocate("[2 x ptr]")
 
     def _tabulate(self, name: str, start: Value, count: Value, multiple: int = 1) -> Value:
-        index = _INDEXES.index(name.removeprefix("next_"))
-        axes = self.parameters.moved(len(_SCALARS) + 2 * AXES * index, 8)
+        axes = self.parameters.moved(len(_SCALARS) + 2 * AXES * _INDEXES.index(name), 8)
         padded = _rounded_up(count, multiple)
         self.f.call(VOID, "offsets", self.room[name], axes, start, count, padded)
         return padded
 
     def _ready_block(self, n: Value, k: Value) -> Value:
         return self.b.moved(n * self.given["depth"] + k * self.variant.panel, self.size)
-
-    def _look_ahead(self, k: Value) -> tuple[Value, Value, Value]:
-        """Tabulate the block after that at `k`, and return its address in B, depth and columns.
-
-        After the last one, this thread's next task is most likely the one to the right.
-        """
-        given, panel = self.given, self.variant.panel
-        more = k + given["block"] < self.depth
-        k = more.select(k + given["block"], 0)
-        n = more.select(self.n0, self.n0 + self.columns)
-        depth = (self.depth - k).at_most(given["block"])
-        columns = (given["columns"] - n).at_most(given["task_columns"])
-        with self.f.when(self.packs_a):
-            self._tabulate("next_k_in_a", self.k0 + k, depth)
-        with self.f.when(self.packs_b) as otherwise:
-            self._tabulate("next_k_in_b", self.k0 + k, depth)
-            self._tabulate("next_n_in_b", n, columns)
-            otherwise()
-            with self.f.loop(0, columns, panel) as first:
-                self.room["next_n_in_b"].moved(first // panel, 8).store(
-                    first * given["depth"] * self.size
-                )
-        return self.packs_b.select(self.b, self._ready_block(n, self.k0 + k)), depth, columns
-
-    def _fill_queue(self, m: Value, depth: Value, ahead: tuple[Value, Value, Value]) -> None:
-        """List the next group of rows of A, and this group's share of the next block of B."""
-        f, room, end, panel = self.f, self.room, self.queue.moved(8), self.variant.panel
-        b, next_depth, next_columns = ahead
-        self.queue.store(room["queue"])
-        end.store(room["queue"])
-        with f.when(self.packs_a):
-            more = m + _GROUP < self.rows
-            first = more.select(m + _GROUP, 0)
-            ks = more.select(room["k_in_a"], room["next_k_in_a"]), more.select(depth, next_depth)
-            ms = room["m_in_a"].moved(first, 8), (self.rows - first).at_most(_GROUP)
-            f.call(VOID, "enqueue", end, self.a, *ks, *ms)
-        groups = _rounded_up(self.rows, _GROUP)
-
-        def share(count: Value) -> tuple[Value, Value]:
-            return m * count // groups, (m + _GROUP) * count // groups
-
-        with f.when(next_columns > 0), f.when(self.packs_b) as otherwise:
-            by_k = self.given["k_first"].differs(0)
-            ks, ns = (room["next_k_in_b"], next_depth), (room["next_n_in_b"], next_columns)
-            outer, count = map(by_k.select, ns, ks)
-            start, stop = share(count)
-            inner = map(by_k.select, ks, ns)
-            f.call(VOID, "enqueue", end, b, outer.moved(start, 8), stop - start, *inner)
-            otherwise()
-            start, stop = share(next_depth * (panel * self.size) // 64)
-            cursor = Variable(end.load(PTR))
-            with f.loop(0, next_columns, panel) as n, f.loop(start, stop) as line:
-                cursor.get().store(b.moved(room["next_n_in_b"].word(n // panel)).moved(line, 64))
-                cursor.set(cursor.get().moved(8))
-            end.store(cursor.get())
-        with f.loop(0, depth, _UNROLLED) as k:  # what is asked for once the queue is empty
-            end.load(PTR).moved(k, 8 // _UNROLLED).store(self.queue)
 
     def _strips(self, first: Value, count: Value, k: Value, block: Sequence[Value]) -> None:
         f, room, size = self.f, self.room, self.size
@@ -258,7 +189,7 @@ class _Task:
                     a_rows.moved(ahead, 8).store(self.a.moved(room["m_in_a"].word(m + ahead)))
                 c_rows.moved(row, 8).store(line)
                 addends.moved(row, 8).store(k.equals(0).select(room["bias"], line))
-            pointers = a_rows, c_rows, addends, room["k_in_a"], packed_b, self.queue
+            pointers = a_rows, c_rows, addends, room["k_in_a"], packed_b
             with f.when(self.packs_a) as otherwise:
                 a_rows.store(room["packed_a"].moved((m - first) * depth, size))
                 f.call(VOID, "packed_strip", *pointers, depth, padded_depth, self.columns)
@@ -289,10 +220,8 @@ class _Task:
                 depth,
                 self.packs_b.select(_rounded_up(depth, 8), given["depth"]),
             )
-            ahead = self._look_ahead(k)
             with f.loop(0, self.rows, _GROUP) as m:
                 count = (self.rows - m).at_most(_GROUP)
-                self._fill_queue(m, depth, ahead)
                 self._strips(m, count, k, block)
                 with f.when((k + depth).equals(self.depth) & epilogue.word(0).differs(0)):
                     operands = self.pointers.moved(_OPERANDS, 8)
@@ -307,7 +236,6 @@ def product_kernel(variant: Variant) -> int:
     packing.write_offsets(f.module)
     packing.write_pack_b(f.module, variant)
     packing.write_pack_a(f.module, variant)
-    packing.write_enqueue(f.module, variant)
     write_epilogue(f.module)
     _write_strip(f.module, variant, "strip", packed_a=False)
     _write_strip(f.module, variant, "packed_strip", packed_a=True)

@@ -134,19 +134,3 @@ def write_pack_a(module: Module, variant: Variant) -> None:
             for row in range(ROWS):
                 value = source.moved((whole + row).at_most(rows - 1), size).load(item)
                 packed.moved(whole * depth + k * ROWS + row, size).store(value)
-
-
-def write_enqueue(module: Module, variant: Variant) -> None:
-    """enqueue(end, base, outer, outer count, inner, inner count): list the cache lines of a block.
-
-    `end` points to the end of the list. The tables hold offsets, mostly adjacent in `inner`.
-    """
-    f = Function(module, "enqueue", [PTR, PTR, PTR, I64, PTR, I64], exported=False)
-    end, base, outer, outer_count, inner, inner_count = f.args
-    cursor, line = Variable(end.load(PTR)), 64 // variant.dtype.itemsize
-    with f.loop(0, outer_count) as i:
-        start = base.moved(outer.word(i))
-        with f.loop(0, inner_count + (line - 1), line) as j:
-            cursor.get().store(start.moved(inner.word(j.at_most(inner_count - 1))))
-            cursor.set(cursor.get().moved(8))
-    end.store(cursor.get())
