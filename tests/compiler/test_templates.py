@@ -5,6 +5,7 @@ import pytest
 
 import yuloh
 from support import TOLERANCE, kernels, values_of
+from yuloh._backends.cpu import winograd
 from yuloh._engine.mutation import relay
 from yuloh._ops.lookup import GATHER
 from yuloh._ops.nn import fused, windows
@@ -86,6 +87,36 @@ def test_convolution(level, x, weight, stride, padding, dilation, groups, channe
         )
 
     compare(conv, x, weight, channels_last=channels_last)
+
+
+@pytest.mark.parametrize(
+    ("x", "weight", "stride", "padding", "axes"),
+    [
+        ((5, 33, 14, 9), (35, 33, 3, 3), (1, 1), ((1, 1), (1, 1)), 2),
+        ((2, 32, 10, 6), (40, 32, 3, 3), (1, 1), ((0, 3), (2, 0)), 2),
+        ((3, 32, 9, 11), (33, 32, 2, 3), (2, 1), ((1, 0), (1, 1)), 1),
+        ((2, 37, 50), (32, 37, 3), (1,), ((1, 1),), 1),
+        ((2, 32, 4, 5, 6), (32, 32, 3, 3, 3), (1, 1, 1), ((1, 1),) * 3, 2),
+    ],
+)
+def test_winograd(monkeypatch, x, weight, stride, padding, axes):
+    def conv(x, weight):
+        ones = (1,) * len(stride)
+        return windows.CONV(x, weight, stride=stride, padding=padding, dilation=ones, groups=1)
+
+    def always(x, filters, counts, how, **_):
+        return winograd.Method(axes, counts, how)
+
+    monkeypatch.setattr(winograd, "method_for", always)
+    with kernels("generated"):
+        compare(conv, x, weight)
+
+
+def test_winograd_on_a_batch_that_goes_in_parts():
+    def conv(x, weight):
+        return yuloh.nn.functional.conv2d(x, weight, padding=1)
+
+    compare(conv, (5, 64, 48, 48), (64, 64, 3, 3))
 
 
 def with_ties_and_extremes(rng, shape):

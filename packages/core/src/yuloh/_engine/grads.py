@@ -25,12 +25,12 @@ ZEROS: Final = _Cleared.ZEROS
 GradState: TypeAlias = "Tensor | Literal[_Cleared.ZEROS] | None"
 
 
-def grad_state(tensor: Tensor) -> GradState:
+def grad_state(tensor: Tensor, *, adding: bool = False) -> GradState:
     """Return the gradient as it is stored. It may be shared, so it is only for reading."""
     tracer = modes.tracer
-    return (
-        tensor._grad if tracer is None or tracer.owns(tensor) else tracer.grad_slot(tensor).read()
-    )
+    if tracer is None or tracer.owns(tensor):
+        return tensor._grad
+    return tracer.grad_slot(tensor).read(adding=adding)
 
 
 def set_grad_state(tensor: Tensor, state: GradState, *, private: bool = False) -> None:
@@ -65,7 +65,7 @@ def own_grad(tensor: Tensor) -> Tensor | None:
 
 def accumulate(tensor: Tensor, grad: Tensor) -> None:
     """Add `grad` to the gradient of `tensor`."""
-    state = grad_state(tensor)
+    state = grad_state(tensor, adding=True)
     set_grad_state(tensor, grad if state is None or state is ZEROS else ADD.binary(state, grad))
 
 

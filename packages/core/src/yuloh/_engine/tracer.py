@@ -45,11 +45,13 @@ class GradSlot:
         self.assumed: list[GradState] = []  # what the first read found, if it came before a write
         self.sources: list[Value] = []  # the inputs that stand for an existing gradient
         self._kind: object = None
+        self._adding = False
         self._tracer, self._touched = tracer, False
 
-    def read(self) -> GradState:
-        """Return the gradient."""
+    def read(self, *, adding: bool = False) -> GradState:
+        """Return the gradient. To one who is `adding` to it, none is as good as a cleared one."""
         if not self._touched:
+            self._adding = adding
             self._touched, self.state = True, self.tensor._grad
             if is_tensor(self.state):
                 self._kind = _kind_of(self.state)
@@ -67,10 +69,11 @@ class GradSlot:
     def holds(self) -> bool:
         """Return whether the gradient is now None, cleared or present, as the trace assumed."""
         now = self.tensor._grad
-        return all(
-            is_tensor(now) and _kind_of(now) == self._kind if is_tensor(then) else now is then
-            for then in self.assumed
-        )
+        for then in self.assumed:
+            if is_tensor(then):
+                return is_tensor(now) and _kind_of(now) == self._kind
+            return now is then or (self._adding and not is_tensor(now))
+        return True
 
 
 class Tracer:
