@@ -90,9 +90,9 @@ def export(paddle, function, arrays, stem, open_batch):
     if hasattr(function, "from_source"):
         feed = dict(zip(names, arrays, strict=True))
     feed = {name: feed[name] for name in names}
-    results = executor.run(program, feed, fetches)
+    results = executor.run(program, feed, fetches, return_numpy=False)
     named = {f"input/{name}": array for name, array in feed.items()}
-    return named | {f"output/{i}": np.asarray(y) for i, y in enumerate(results)}
+    return named | {f"output/{i}": np.array(y) for i, y in enumerate(results)}
 
 
 def recorded(paddle, function, arrays, open_batch):
@@ -101,6 +101,7 @@ def recorded(paddle, function, arrays, open_batch):
         if not os.fork():
             try:
                 signal.alarm(60)
+                paddle.seed(0)
                 os.dup2(os.open(f"{folder}/log", os.O_WRONLY | os.O_CREAT), 2)
                 values = export(paddle, function, arrays, f"{folder}/m", open_batch)
                 np.savez(f"{folder}/m.npz", **values)

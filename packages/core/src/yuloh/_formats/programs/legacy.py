@@ -201,7 +201,7 @@ class _Translator:
             if variable.integer(3) and isinstance(scope.own[name], TensorType):
                 value = scope.assign(name)
                 value.stop_gradient = bool(variable.integer(6))
-                self.parameters.append(Parameter(name, value, trainable=not value.stop_gradient))
+                self.parameters.append(Parameter(name, value))
         operators = list(map(_old, source.messages(4)))
         if loops:
             names = self._assigned(operators, {index}, scope.depth)
@@ -339,6 +339,14 @@ def read_legacy(data: bytes) -> Model:
     if not 0 <= version <= _NEWEST:
         raise FormatError(f"has the unknown version {version}; those of Paddle 1 to 3 are read")
     translator = _Translator(program.messages(1))
-    body = translator.block(0, None).block
+    scope = translator.block(0, None)
+    for parameter in translator.parameters:
+        if (last := scope.read(parameter.name)) is not parameter.value:
+            scope.add("assign_out_", [last, parameter.value], [Value(last.type)])
+    body = scope.block
+    # These files do not say that running statistics take no gradient.
+    norms = (operator for operator in body.walk() if operator.name.endswith("batch_norm"))
+    for statistic in filter(None, (x for operator in norms for x in operator.operands[1:3])):
+        statistic.stop_gradient = True
     body.operators[:0] = [data for _, data in sorted(translator.feeds, key=lambda feed: feed[0])]
     return Model(translator.parameters, body)

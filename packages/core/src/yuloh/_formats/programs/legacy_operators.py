@@ -100,6 +100,8 @@ put_along_axis(Input,Index,Value;Axis>axis,Reduce>reduce,Include_self>include_se
 read_from_array=array_read(X,I) write_to_array=array_write(-,X,I) select_input(Mask)
 tensor_array_to_tensor=array_to_tensor(X)Out,OutIndex
 
+lp_pool2d(x)out fractional_max_pool2d(x)out,mask fractional_max_pool3d(x)out,mask
+reduce_as(x,target)out hierarchical_sigmoid=hsigmoid_loss(X,Label,W,Bias,PathTable,PathCode)
 conv2d(Input,Filter,Bias)Output depthwise_conv2d(Input,Filter,Bias)Output conv3d(Input,Filter)Output
 conv2d_transpose(Input,Filter)Output depthwise_conv2d_transpose(Input,Filter)Output
 conv3d_transpose(Input,Filter)Output pool2d(X;ksize>kernel_size) pool3d(X;ksize>kernel_size)

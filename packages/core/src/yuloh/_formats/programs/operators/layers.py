@@ -234,7 +234,8 @@ def _sigmoid_cross_entropy_with_logits(
     x: Tensor, label: Tensor, pos_weight: Tensor | None = None, *, normalize: bool = False,
     ignore_index: int = -100,
 ) -> Tensor:  # fmt: skip
-    loss = element_losses.binary_cross_entropy_with_logits(x, label, None, "none", pos_weight)
+    # The operand is not the user's weight, but `1 + (weight - 1) * label`.
+    loss = (1 - label) * x - activations.log_sigmoid(x) * (1 if pos_weight is None else pos_weight)
     counted = as_type(label != ignore_index, x.dtype)
     return loss * counted / (bounds.clip(reduction.sum(counted), 1) if normalize else 1)
 
