@@ -1,6 +1,6 @@
 """Training on several processes and hosts: MPI for tensors in main memory, NCCL for GPUs."""
 
-from yuloh.distributed import communication, stream
+from yuloh.distributed import auto_parallel, checkpoint, communication, fsdp, stream
 from yuloh.distributed._collectives import (
     all_gather,
     all_reduce,
@@ -39,27 +39,112 @@ from yuloh.distributed._objects import (
 from yuloh.distributed._pairs import P2POp, batch_isend_irecv, irecv, isend, recv, send
 from yuloh.distributed._tasks import Task
 from yuloh.distributed._wire import ReduceOp
+from yuloh.distributed.auto_parallel._loader import shard_dataloader
+from yuloh.distributed.auto_parallel._local import LocalLayer, local_map
+from yuloh.distributed.auto_parallel._mesh import ProcessMesh, get_mesh, set_mesh
+from yuloh.distributed.auto_parallel._model import DistModel, to_static
+from yuloh.distributed.auto_parallel._parallelize import SplitPoint, parallelize, to_distributed
+from yuloh.distributed.auto_parallel._placements import (
+    Partial,
+    Placement,
+    ReduceType,
+    Replicate,
+    Shard,
+)
+from yuloh.distributed.auto_parallel._plans import (
+    ColWiseParallel,
+    ContextParallel,
+    PrepareContextParallel,
+    PrepareLayerInput,
+    PrepareLayerOutput,
+    RowWiseParallel,
+    SequenceParallelBegin,
+    SequenceParallelDisable,
+    SequenceParallelEnable,
+    SequenceParallelEnd,
+)
+from yuloh.distributed.auto_parallel._specs import DistAttr, shard_op
+from yuloh.distributed.auto_parallel._strategy import Strategy
+from yuloh.distributed.auto_parallel._tensors import (
+    dtensor_from_fn,
+    dtensor_from_local,
+    dtensor_to_local,
+    reshard,
+    shard_tensor,
+    unshard_dtensor,
+)
+from yuloh.distributed.auto_parallel._training import (
+    ShardingStage1,
+    ShardingStage2,
+    ShardingStage3,
+    shard_layer,
+    shard_optimizer,
+    shard_scaler,
+)
+from yuloh.distributed.checkpoint import (
+    ShardedStateDict,
+    ShardedWeight,
+    build_sharded_state_dict,
+    load_merged_state_dict,
+    load_state_dict,
+    save_state_dict,
+    shard_weight,
+)
 
 __all__ = [
+    "ColWiseParallel",
+    "ContextParallel",
+    "DistAttr",
+    "DistModel",
     "Group",
+    "LocalLayer",
     "P2POp",
     "ParallelEnv",
+    "Partial",
+    "Placement",
+    "PrepareContextParallel",
+    "PrepareLayerInput",
+    "PrepareLayerOutput",
+    "ProcessMesh",
     "ReduceOp",
+    "ReduceType",
+    "Replicate",
+    "RowWiseParallel",
+    "SequenceParallelBegin",
+    "SequenceParallelDisable",
+    "SequenceParallelEnable",
+    "SequenceParallelEnd",
+    "Shard",
+    "ShardedStateDict",
+    "ShardedWeight",
+    "ShardingStage1",
+    "ShardingStage2",
+    "ShardingStage3",
+    "SplitPoint",
+    "Strategy",
     "Task",
     "all_gather",
     "all_gather_object",
     "all_reduce",
     "alltoall",
     "alltoall_single",
+    "auto_parallel",
     "barrier",
     "batch_isend_irecv",
     "broadcast",
     "broadcast_object_list",
+    "build_sharded_state_dict",
+    "checkpoint",
     "communication",
     "destroy_process_group",
+    "dtensor_from_fn",
+    "dtensor_from_local",
+    "dtensor_to_local",
+    "fsdp",
     "gather",
     "get_backend",
     "get_group",
+    "get_mesh",
     "get_rank",
     "get_world_size",
     "init_parallel_env",
@@ -67,17 +152,34 @@ __all__ = [
     "is_available",
     "is_initialized",
     "isend",
+    "load_merged_state_dict",
+    "load_state_dict",
+    "local_map",
     "new_group",
+    "parallelize",
     "recv",
     "recv_object_list",
     "reduce",
     "reduce_scatter",
+    "reshard",
     "restart_process_group",
+    "save_state_dict",
     "scatter",
     "scatter_object_list",
     "send",
     "send_object_list",
+    "set_mesh",
+    "shard_dataloader",
+    "shard_layer",
+    "shard_op",
+    "shard_optimizer",
+    "shard_scaler",
+    "shard_tensor",
+    "shard_weight",
     "shutdown_process_group",
     "stream",
+    "to_distributed",
+    "to_static",
+    "unshard_dtensor",
     "wait",
 ]
