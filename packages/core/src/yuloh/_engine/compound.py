@@ -17,7 +17,7 @@ from yuloh._engine.basics import filled
 from yuloh._engine.modes import Attrs, Tensors
 from yuloh._engine.op import Op
 from yuloh._engine.tape import Call, Grads, record
-from yuloh._engine.tensor import CustomArray, fresh, shape_of, wrap
+from yuloh._engine.tensor import CustomArray, fresh, shape_of, spread_of, wrap
 from yuloh._engine.views import detached
 
 if TYPE_CHECKING:
@@ -96,7 +96,8 @@ def parts_of(x: Tensor) -> Tensors:
 
 def even_gradient(x: Tensor, value: float) -> Tensor:
     """Return a gradient for `x` that is `value` for each number that it stores."""
-    array = compound_of(x)
+    # The pieces of a spread tensor may be terms of a mean, whose ones are not the tensor's.
+    array = None if value and spread_of(x) else compound_of(x)
     return array.whole_gradient(filled(array.parts[0], value)) if array else filled(x, value)
 
 
