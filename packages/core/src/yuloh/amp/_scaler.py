@@ -23,7 +23,7 @@ from yuloh._tensor import Tensor
 from yuloh.nn._clip import Pairs, rescaled, sum_of_squares
 from yuloh.optimizer._checks import count, real, require
 from yuloh.optimizer._optimizer import Optimizer, program_of
-from yuloh.optimizer._update import skip_flag, updating
+from yuloh.optimizer._update import skipping, updating
 
 T = TypeVar("T")
 _FLOAT32: Final = np.finfo(np.float32)
@@ -121,11 +121,8 @@ class AmpScaler:
             self._overflows.pop(id(optimizer), None)
         if overflow is None or modes.tracer is None:
             return None if overflow is not None and to_host(overflow) else step()
-        token = skip_flag.set(overflow)  # a graph cannot branch here, so each update selects
-        try:
+        with skipping(overflow):  # a graph cannot branch here, so each update selects
             return step()
-        finally:
-            skip_flag.reset(token)
 
     def _update(self) -> None:
         if self._use_dynamic_loss_scaling and self._overflows:

@@ -14,7 +14,8 @@ Examples:
 """
 
 from yuloh._array.dims import below, deferred, differ, is_open, open_dim
-from yuloh._array.places import Place
+from yuloh._array.dtypes import DTypeLike
+from yuloh._array.places import Place, PlaceLike
 from yuloh._array.protocol import Array, ArrayType, HostArray, Spec, array_type
 from yuloh._engine.backward import after_backward, on_gradient
 from yuloh._engine.basics import Reduction, as_type
@@ -42,6 +43,9 @@ from yuloh._engine.tensor import (
 )
 from yuloh._engine.views import View, reshaped, stretched
 from yuloh._ops.lengths import numbers_of
+from yuloh._ops.lookup import in_range
+from yuloh._ops.reduction import widened
+from yuloh.extend._checks import expect
 
 __all__ = [
     "Array",
@@ -50,11 +54,13 @@ __all__ = [
     "Composite",
     "CompoundArray",
     "CustomArray",
+    "DTypeLike",
     "Elementwise",
     "Form",
     "HostArray",
     "Op",
     "Place",
+    "PlaceLike",
     "Primitive",
     "Reduction",
     "Signature",
@@ -73,10 +79,12 @@ __all__ = [
     "derived",
     "differ",
     "eagerly",
+    "expect",
     "finish",
     "from_host",
     "frozen",
     "fused",
+    "in_range",
     "inplace",
     "int_to_float",
     "is_open",
@@ -98,6 +106,7 @@ __all__ = [
     "to_bool",
     "to_host",
     "types_of",
+    "widened",
     "wrap",
     "write",
     "write_by",

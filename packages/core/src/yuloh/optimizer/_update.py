@@ -38,6 +38,17 @@ def updating() -> Iterator[None]:
         yield
 
 
+@contextlib.contextmanager
+def skipping(flag: Tensor) -> Iterator[None]:
+    """Make the updates inside a `with` block change nothing if the 0-d `flag` is true."""
+    outer = skip_flag.get()
+    token = skip_flag.set(flag if outer is None else flag | outer)
+    try:
+        yield
+    finally:
+        skip_flag.reset(token)
+
+
 def blend(beta: Number, old: Tensor, new: Tensor) -> Tensor:
     """Return the next value of a moving average that keeps `beta` of the `old` one."""
     return beta * old + (1 - beta) * new

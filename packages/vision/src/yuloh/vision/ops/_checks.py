@@ -2,33 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Literal
-
 import numpy as np
 
 import yuloh
 from yuloh import Tensor
-from yuloh.extend import ArrayType, HostArray, differ, shape_of
-
-
-def expect(
-    name: str,
-    x: Tensor | ArrayType,
-    *wanted: int | str,
-    kind: Literal["float", "int"] | None = "float",
-) -> tuple[int, ...]:
-    """Return the shape of `x`, which must be `wanted`; a letter there stands for any length."""
-    shape = x.shape if isinstance(x, ArrayType) else shape_of(x)
-    if len(shape) != len(wanted) or any(
-        not isinstance(want, str) and differ(length, want)
-        for length, want in zip(shape, wanted, strict=True)
-    ):
-        raise ValueError(
-            f"{name} must have shape [{', '.join(map(str, wanted))}], not {list(shape)}"
-        )
-    if kind is not None and x.dtype.kind != kind:
-        raise TypeError(f"{name} must hold {kind}s, not {x.dtype.label}")
-    return shape
+from yuloh.extend import HostArray
+from yuloh.extend import expect as expect
 
 
 def owners(name: str, counts: HostArray, total: int) -> HostArray:
