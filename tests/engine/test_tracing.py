@@ -154,7 +154,7 @@ def test_a_composite_is_one_named_node():
     with static.program_guard(program):
         F.softmax(static.data("x", [None, 3]))
     assert [node.op.name for node in program._tracer.nodes] == ["softmax"]
-    assert "float32[?, 3] = softmax(%0, axis=1)" in str(program)
+    assert "float32[?, 3] = softmax(%x, axis=1)" in str(program)
 
 
 @pytest.mark.parametrize("rows", [3, 3000])

@@ -191,6 +191,7 @@ if _typing.TYPE_CHECKING:
     from yuloh import amp as amp
     from yuloh import audio as audio
     from yuloh import autograd as autograd
+    from yuloh import base as base
     from yuloh import callbacks as callbacks
     from yuloh import compat as compat
     from yuloh import cost_model as cost_model

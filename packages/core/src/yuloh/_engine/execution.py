@@ -217,13 +217,17 @@ class Traced:
         """Return whether each `.grad` is None, cleared or present, as it was for the trace."""
         return all(slot.holds() for slot in self._slots)
 
-    def __call__(self, args: Tensors, types: Types | None = None) -> Tensors:
-        """Run the graph on `args` and on the state as it is now."""
+    def __call__(
+        self, args: Tensors, types: Types | None = None,
+        instead: Callable[[Tensor], Tensor] | None = None,
+    ) -> Tensors:  # fmt: skip
+        """Run the graph on `args` and on the state as it is now, or on what is given `instead`."""
         if not (self._state or self._slots):
             return self._executable(args, types)
         if not self.holds():
             raise RuntimeError("a .grad has been set or removed since this graph was traced")
-        results = self._executable((*args, *[source.current() for source in self._state]))
+        state = [source.current() for source in self._state]
+        results = self._executable((*args, *(state if instead is None else map(instead, state))))
         grads = iter(unflatten(results[self._count :], self._grad_outlines))
         for slot, new in zip(self._slots, self._new_grads, strict=True):
             set_grad_state(slot.tensor, next(grads) if is_tensor(new) else new, private=True)

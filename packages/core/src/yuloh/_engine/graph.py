@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import textwrap
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Final, NamedTuple, NoReturn
 
@@ -66,7 +66,11 @@ class Graph:
     routine: Routine | None = field(default=None, init=False, repr=False)  # see `Routine.of`
 
     def __str__(self) -> str:
-        names: dict[Value, str] = {}
+        return self.listing({})
+
+    def listing(self, known: Mapping[Value, str]) -> str:
+        """Return the graph as text, in which the `known` values have names and others numbers."""
+        names = {value: f"%{name}" for value, name in known.items()}
 
         def name(value: Value) -> str:
             if value.constant is not None:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Final, TypeVar, cast, overload
 
 from yuloh._engine.basics import copy
 from yuloh._engine.errors import BAD_INPUT, blame
+from yuloh._engine.graph import Value
 from yuloh._engine.modes import modes
 from yuloh._engine.mutation import rebind, write_result
 from yuloh._engine.storage import stand_alone, whole
@@ -133,4 +134,6 @@ def finish(result: Tensor, name: str | None, out: Tensor | None = None) -> Tenso
         if not isinstance(name, str):
             raise TypeError(f"name must be a string, not {type(name).__name__}")
         result._name = name
+        if isinstance(result._data, Value):
+            result._data.tracer.note_name(result, name)
     return result

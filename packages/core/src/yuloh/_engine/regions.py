@@ -118,7 +118,7 @@ class Region(Tracer):
         return super().known_as(self.parent.known_as(storage))
 
     def stand_in(self, storage: Storage) -> Storage:
-        if isinstance(storage.data, Value) and storage.data.tracer is self:
+        if self.made(storage.data):
             return storage
         if not self.closed:
             return super().stand_in(self.parent.stand_in(storage))

@@ -109,16 +109,23 @@ class Tracer:
         value = self._value(like.spec, like.place, like.weak)
         return wrap(value, value.type)
 
+    def made(self, data: object) -> bool:
+        """Return whether `data` is a value of this graph."""
+        return isinstance(data, Value) and data.tracer is self
+
+    def note_name(self, tensor: Tensor, name: str) -> None:
+        """Learn that one of this graph's tensors has been named."""
+
     def owns(self, tensor: Tensor) -> bool:
         """Return whether `tensor` was made in this graph."""
         if isinstance(tensor._data, Value):
-            return tensor._data.tracer is self
+            return self.made(tensor._data)
         array = compound_of(tensor)
         return array is not None and any(map(self.owns, array.parts))
 
     def stand_in(self, storage: Storage) -> Storage:
         """Return the storage that this graph reads and writes in place of `storage`."""
-        if isinstance(storage.data, Value) and storage.data.tracer is self:
+        if self.made(storage.data):
             return storage
         if storage not in self.captured:
             value = self._value(storage.type.spec, storage.type.place, storage.type.weak)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
@@ -29,6 +29,13 @@ if TYPE_CHECKING:
     from yuloh._tensor import Tensor
 
 
+class Holder(Protocol):
+    """A `static.Scope`."""
+
+    def holder(self, tensor: Tensor) -> Tensor:
+        """Return the tensor that has the values of `tensor` here."""
+
+
 def is_same_shape(x: Tensor, y: Tensor, /) -> bool:
     """Return whether `x` and `y` have the same shape."""
     return x.ndim == y.ndim and not any(map(differ, shape_of(x), shape_of(y)))
@@ -51,10 +58,11 @@ def _check_same_dtype(x: Tensor, value: Tensor) -> None:
 
 
 @public
-def set_value(x: Tensor, value: Tensor | HostArray) -> None:
+def set_value(x: Tensor, value: Tensor | HostArray, scope: Holder | None = None) -> None:
     """Copy `value`, of the same shape and dtype, into `x`. Gradients do not see the write."""
     if not (is_tensor(value) or isinstance(value, np.ndarray | np.generic)):
         raise TypeError(f"value must be a Tensor or a NumPy array, not {type(value).__name__}")
+    x = x if scope is None else scope.holder(x)
     with _at_once(x, value), grad_mode(False):
         new = placed(value, x.place) if is_tensor(value) else to_tensor(value, place=x.place)
         if not is_same_shape(x, new):

@@ -144,13 +144,33 @@ class Tensor(Methods):
     @property
     def name(self) -> str:
         """The name that was given, or else a generated one."""
-        if self._name is None:
-            self._name = f"generated_tensor_{next(_serial)}"
-        return self._name
+        name = self._name
+        if name is None:
+            finish(self, name := f"generated_tensor_{next(_serial)}")
+        return name
 
     @name.setter
     def name(self, name: str) -> None:
         finish(self, name)
+
+    @property
+    def grad_name(self) -> str:
+        """The name under which a `Program` has this tensor's gradient."""
+        return f"{self.name}@GRAD"
+
+    @property
+    def is_parameter(self) -> builtins.bool:
+        """Whether this is an `nn.Parameter`."""
+        return False
+
+    @property
+    def lod_level(self) -> builtins.int:
+        """How many levels of nested sequences the first axis has, which is always 0."""
+        return 0
+
+    def get_value(self, scope: assignment.Holder | None = None) -> Tensor:
+        """Return the numbers of a program's state, or those that `scope` has for it."""
+        return detached(self if scope is None else scope.holder(self))
 
     @property
     def T(self) -> Tensor:

@@ -8,6 +8,7 @@ from typing import Literal, TypeAlias
 from yuloh._array.dtypes import DTypeLike, as_dtype, default_float
 from yuloh._array.places import PlaceLike, as_place
 from yuloh._engine.modes import modes
+from yuloh._engine.programs import building
 from yuloh._engine.public import public
 from yuloh._ops.arguments import IntsLike, as_ints
 from yuloh.nn._parameter import Parameter, unset
@@ -87,10 +88,20 @@ def make_parameter(
     lengths, kind = as_ints(shape, "shape"), as_dtype(dtype or default_float())
     if min(lengths, default=0) < 0:
         raise ValueError(f"the shape {list(lengths)} of a parameter has a negative length")
+    name, program = (
+        attr.name or unique_name.generate(f"{owner}.{'b' if is_bias else 'w'}"),
+        building(),
+    )
+    known = program and program.find_persistent(name)
+    if program is not None and isinstance(known, Parameter):  # in a program a name is one variable
+        if known._type.spec != (lengths, kind):
+            raise ValueError(f"{name!r} is {known._type} already, not {kind.label}{list(lengths)}")
+        program.keep(known)
+        return known
     parameter = Parameter(
         unset(lengths, kind, as_place(device)),
         bool(attr.trainable),
-        name=attr.name or unique_name.generate(f"{owner}.{'b' if is_bias else 'w'}"),
+        name=name,
         optimize_attr={"learning_rate": attr.learning_rate},
         regularizer=attr.regularizer,
         do_model_average=attr.do_model_average,
@@ -105,6 +116,8 @@ def make_parameter(
     usual = Constant() if is_bias or not kind.inexact else XavierUniform()
     everywhere = defaults.bias if is_bias else defaults.weight
     (attr.initializer or everywhere or default_initializer or usual)(parameter, None)
+    if program is not None:
+        program.keep(parameter)
     return parameter
 
 

@@ -114,6 +114,11 @@ class Parameter(Tensor):
         return cls(tensor, **kwargs)
 
     @property
+    def is_parameter(self) -> bool:
+        """Whether this is a `Parameter`, which it is."""
+        return True
+
+    @property
     def trainable(self) -> bool:
         """Whether optimizers update this parameter: the opposite of `stop_gradient`."""
         return wants_grad(self)

@@ -17,8 +17,8 @@ from yuloh._engine.grads import (
     set_grad_state,
     wants_grad,
 )
-from yuloh._engine.graph import Value
 from yuloh._engine.modes import Tensors, modes, tracing
+from yuloh._engine.programs import building, tracer_of, training_only
 from yuloh._engine.tape import Leaf, Node
 from yuloh._engine.tensor import fresh, shape_of
 from yuloh._engine.tracer import Tracer
@@ -90,11 +90,11 @@ class _Call:
 
 def program_of(x: Tensor) -> Tracer | None:
     """Return the graph of `x` if that is a `static.Program`, which has no `backward` calls."""
-    data = x._data
-    return data.tracer if isinstance(data, Value) and data.tracer.hides_dims else None
+    tracer = tracer_of(x)
+    return tracer if tracer is not None and tracer.hides_dims else None
 
 
-def _parameters_behind(loss: Tensor, program: Tracer) -> list[Tensor]:
+def _parameters_behind(loss: Tensor) -> list[Tensor]:
     seen: set[Node] = set()
     stack = [fresh(loss)._node]
     while stack:
@@ -102,7 +102,7 @@ def _parameters_behind(loss: Tensor, program: Tracer) -> list[Tensor]:
             seen.add(node)
             stack.extend(node.edges)
     leaves = sorted((n for n in seen if isinstance(n, Leaf)), key=lambda leaf: leaf.time)
-    return [x for leaf in leaves if (x := leaf.tensor()) is not None and not program.owns(x)]
+    return [x for leaf in leaves if (x := leaf.tensor()) is not None and not tracer_of(x)]
 
 
 class Optimizer(Generic[G]):
@@ -308,6 +308,8 @@ class Optimizer(Generic[G]):
             raise NotImplementedError(f"{type(self).__name__} must define step")
         if modes.tracer is not None and isinstance(self._learning_rate, LRScheduler):
             self._learning_rate._followers |= {self._rate}
+        if modes.tracer is not None and (program := building()):
+            program.optimizers[id(self)] = self
         self._rate.set(self.get_lr())
         options, decay = self._options(group), self._group_decay(group)
         usual, factor = _Call(options, decay), self._factor
@@ -378,7 +380,7 @@ class Optimizer(Generic[G]):
             raise ValueError("backward: there are no callbacks; use Tensor.register_hook")
         program, params = program_of(loss), self._parameter_list
         if program is not None and self._finds_parameters:
-            params = _parameters_behind(loss, program)
+            params = _parameters_behind(loss)
         if parameters is not None:
             by_name = {param.name: param for param in params}
             params = [by_name[p] if isinstance(p, str) else p for p in parameters]
@@ -388,8 +390,11 @@ class Optimizer(Generic[G]):
             grads = [param.grad for param in params]
         else:
             barriers = [x for x in no_grad_set or () if isinstance(x, Tensor)]
-            with tracing(program):
+            with tracing(program), training_only():
                 grads = backpropagate([loss], [None], params, retain_graph=True, barriers=barriers)
+            for param, grad in zip(params, grads, strict=True):
+                if grad is not None:
+                    program.note_name(grad, param.grad_name)
         return [(p, grad) for p, grad in zip(params, grads, strict=True) if grad is not None]
 
     def apply_gradients(self, params_grads: Iterable[tuple[Tensor, Tensor | None]]) -> list[object]:

@@ -12,6 +12,7 @@ from yuloh._engine.basics import as_type
 from yuloh._engine.composite import fused_update
 from yuloh._engine.modes import Tensors, grad_mode, intercepting, modes
 from yuloh._engine.mutation import write
+from yuloh._engine.programs import training_only
 from yuloh._engine.spans import span
 from yuloh._engine.tensor import shape_of
 from yuloh._engine.views import reshaped
@@ -34,7 +35,8 @@ skip_flag: Final[contextvars.ContextVar[Tensor | None]] = contextvars.ContextVar
 def updating() -> Iterator[None]:
     """Run without recording and, as a backward pass does, out of the sight of autocast."""
     watchers = [i for i in modes.interceptors if getattr(i, "backward", False)]
-    with grad_mode(False), intercepting(*watchers), span("optimizer", "Optimization"):
+    steps = contextlib.nullcontext() if modes.tracer is None else training_only()
+    with grad_mode(False), intercepting(*watchers), span("optimizer", "Optimization"), steps:
         yield
 
 

@@ -3,30 +3,40 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Mapping, Sequence
-from typing import Literal, overload
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Literal, TypeAlias, overload
 
-from yuloh._array.dims import differ, is_open
+from yuloh._array.dims import Dim, differ, is_open
 from yuloh._array.places import Place, PlaceLike, as_place
 from yuloh._array.protocol import HostArray
 from yuloh._engine.backend import PlanCache
+from yuloh._engine.compound import flatten, unflatten
+from yuloh._engine.errors import BAD_INPUT
 from yuloh._engine.execution import Traced
 from yuloh._engine.graph import Value
 from yuloh._engine.modes import tracing
 from yuloh._engine.public import public
+from yuloh._engine.storage import alias_of
 from yuloh._engine.tensor import shape_of
 from yuloh._ops.creation import TensorData, to_tensor
+from yuloh._ops.growing_lists import TensorArray
 from yuloh._tensor import Tensor
+from yuloh.device import synchronize
 from yuloh.static._program import Program, default_main_program
+from yuloh.static._scopes import Scope, scope_or_global
+from yuloh.static._strategy import CompiledProgram
 
-Feed = Mapping[str, TensorData]
-Fetches = Tensor | str | Sequence[Tensor | str]
+Feed: TypeAlias = Mapping[str, TensorData]
+Fetches: TypeAlias = Tensor | str | Sequence[Tensor | str | Sequence[object]]
 
 
 def _fed(name: str, value: Value, data: TensorData, place: Place) -> Tensor:
     declared = value.type
     exact = isinstance(data, Tensor) or hasattr(data, "dtype")
-    tensor = to_tensor(data, None if exact else declared.dtype, place)
+    try:
+        tensor = to_tensor(data, None if exact else declared.dtype, place)
+    except BAD_INPUT as error:
+        raise ValueError(f"the feed {name!r} is not an array of numbers: {error}") from error
     shape = shape_of(tensor)
     if len(shape) != declared.ndim or any(map(differ, shape, declared.shape)):
         wanted = [-1 if is_open(n) else n for n in declared.shape]
@@ -38,16 +48,35 @@ def _fed(name: str, value: Value, data: TensorData, place: Place) -> Tensor:
     return tensor
 
 
-def _fetched(program: Program, item: Tensor | str) -> Value:
-    if isinstance(item, str):
-        if item not in program._feeds:
-            raise ValueError(f"the program has no input called {item!r}; fetch the tensor itself")
-        return program._feeds[item]
-    if not isinstance(item, Tensor):
-        raise TypeError(f"fetch_list holds tensors, not {type(item).__name__}")
-    if isinstance(item._data, Value) and not program._tracer.owns(item):
-        raise ValueError(f"the fetched {item._type} tensor belongs to another program")
-    return program._tracer.value_of(item)
+def _variables(program: Program, fetches: object) -> list[Tensor]:
+    """Return the tensors in a nest of them, their names, tensor arrays and open lengths."""
+    if isinstance(fetches, str):
+        return [program.get_output_value_by_name(fetches)]
+    if isinstance(fetches, Tensor):
+        return [fetches]
+    if isinstance(fetches, Dim):
+        return [to_tensor(fetches)]  # type: ignore[arg-type]  # an open length stands in for an int
+    if isinstance(fetches, TensorArray) and (rows := TensorArray.stack_of(fetches)) is not None:
+        return [rows]
+    if isinstance(fetches, list | tuple):
+        return [x for item in fetches for x in _variables(program, item)]
+    raise TypeError(f"fetch_list holds tensors and their names, not {type(fetches).__name__}")
+
+
+class _Run:
+    """A program, ready for one choice of feeds and fetches."""
+
+    def __init__(self, program: Program, inputs: list[Value], outputs: list[Value]) -> None:
+        self._traced = Traced(program._tracer, inputs, outputs)
+        program._check_fed(self._traced.unfed)
+        self._state = {alias_of(x).storage: x for x in program._state().values()}
+
+    def __call__(self, args: Sequence[Tensor], scope: Scope) -> Sequence[Tensor]:
+        def in_scope(x: Tensor) -> Tensor:
+            named = self._state.get(alias_of(x).storage)
+            return x if named is None or (held := scope.holder(named)) is named else held
+
+        return self._traced(tuple(args), instead=in_scope)
 
 
 class Executor:
@@ -55,58 +84,101 @@ class Executor:
 
     def __init__(self, place: PlaceLike | None = None) -> None:
         self.place: Place = as_place(place)
-        self._kept: weakref.WeakKeyDictionary[Program, PlanCache[Traced]] = (
+        self._kept: weakref.WeakKeyDictionary[Program, PlanCache[_Run]] = (
             weakref.WeakKeyDictionary()
         )
+
+    def _prepared(
+        self, program: Program, names: Sequence[str], outputs: list[Value], prune: bool
+    ) -> _Run:
+        if unknown := [name for name in names if name not in program._feeds]:
+            raise ValueError(
+                f"the program has no input {unknown[0]!r}; it has {list(program._feeds)}"
+            )
+        tracer, inputs = program._tracer, [program._feeds[name] for name in names]
+        cache = self._kept.get(program)
+        if cache is None:
+            cache = self._kept[program] = PlanCache()
+        writes = sum(stand_in.version for _, stand_in in tracer.captured.values())
+        key: Hashable = (len(tracer.nodes), program._revision, writes, prune, *inputs, 0, *outputs)
+        if key not in cache:
+            if prune:
+                program = program.clone()
+                program._leave_out("update")
+            cache.keep(key, _Run(program, inputs, outputs))
+        return cache[key]
 
     @overload
     def run(
         self,
-        program: Program | None = ...,
+        program: Program | CompiledProgram | None = ...,
         feed: Feed | None = ...,
         fetch_list: Fetches | None = ...,
-        *,
+        feed_var_name: str = ...,
+        fetch_var_name: str = ...,
+        scope: Scope | None = ...,
         return_numpy: Literal[True] = ...,
+        use_program_cache: bool = ...,
+        use_prune: bool = ...,
     ) -> list[HostArray]: ...
     @overload
     def run(
         self,
-        program: Program | None = ...,
+        program: Program | CompiledProgram | None = ...,
         feed: Feed | None = ...,
         fetch_list: Fetches | None = ...,
+        feed_var_name: str = ...,
+        fetch_var_name: str = ...,
+        scope: Scope | None = ...,
         *,
         return_numpy: Literal[False],
+        use_program_cache: bool = ...,
+        use_prune: bool = ...,
     ) -> list[Tensor]: ...
     @public
     def run(
         self,
-        program: Program | None = None,
+        program: Program | CompiledProgram | None = None,
         feed: Feed | None = None,
         fetch_list: Fetches | None = None,
-        *,
+        feed_var_name: str = "feed",  # noqa: ARG002
+        fetch_var_name: str = "fetch",  # noqa: ARG002
+        scope: Scope | None = None,
         return_numpy: bool = True,
+        use_program_cache: bool = False,  # noqa: ARG002
+        use_prune: bool = False,
     ) -> list[HostArray] | list[Tensor]:
-        """Do the program's writes, and return the values of `fetch_list`."""
+        """Do the program's writes, and return the values of `fetch_list`: tensors or their names.
+
+        With `use_prune` optimizers do not step, unless `fetch_list` has the empty list of operators
+        that `minimize` returned. Programs are always cached, and feeds and fetches pass through no
+        variable, so `use_program_cache` and the two `_var_name`s change nothing.
+        """
+        if isinstance(program, CompiledProgram):
+            program = program._program
+        if not isinstance(program, Program | None):
+            raise TypeError(f"program must be a Program, not {type(program).__name__}")
+        if not isinstance(feed, Mapping | None):
+            raise TypeError(f"feed must be a dict from names to arrays, not {type(feed).__name__}")
         program, feed = program or default_main_program(), feed or {}
-        items = [fetch_list] if isinstance(fetch_list, Tensor | str) else fetch_list or ()
-        for name in feed:
-            if name not in program._feeds:
-                raise ValueError(
-                    f"the program has no input {name!r}; it has {list(program._feeds)}"
-                )
-        tracer = program._tracer
-        outputs = [_fetched(program, item) for item in items]
-        inputs = [program._feeds[name] for name in feed]
-        cache = self._kept.setdefault(program, PlanCache())
-        writes = sum(stand_in.version for _, stand_in in tracer.captured.values())
-        key = (len(tracer.nodes), writes, tuple(inputs), tuple(outputs))
-        traced = cache.get(key) or cache.keep(key, Traced(tracer, inputs, outputs))
-        if traced.unfed:
-            missing = [name for name, value in program._feeds.items() if value in traced.unfed]
-            raise ValueError(f"the feed lacks {', '.join(map(repr, missing))}")
+        fetches = () if fetch_list is None else fetch_list
+        with tracing(program._tracer):
+            dense, outlines = flatten(_variables(program, fetches))
+            outputs = list(map(program._value, dense))
+        steps = isinstance(fetches, list | tuple) and any(
+            x == [] for x in fetches if type(x) is list
+        )
+        run = self._prepared(program, list(feed), outputs, use_prune and not steps)
         with tracing(None):
-            args = [
-                _fed(name, program._feeds[name], data, self.place) for name, data in feed.items()
-            ]
-            results = traced(tuple(args))
-        return [result.numpy() for result in results] if return_numpy else list(results)
+            args = [_fed(name, program._feeds[name], x, self.place) for name, x in feed.items()]
+            results = unflatten(run(args, scope_or_global(scope)), outlines)
+            return [result.numpy() for result in results] if return_numpy else results
+
+    def flush(self) -> None:
+        """Wait until the device has finished the runs so far, and so their writes."""
+        if self.place.is_gpu_place():
+            synchronize(self.place)
+
+    def close(self) -> None:
+        """Let go of the compiled programs, and of the state that they hold."""
+        self._kept.clear()

@@ -13,6 +13,7 @@ from yuloh._array.dtypes import working
 from yuloh._array.shapes import as_int, normal_axis, replaced
 from yuloh._engine.errors import check_choice
 from yuloh._engine.mutation import inplace
+from yuloh._engine.programs import in_tests
 from yuloh._engine.public import finish, public
 from yuloh._engine.tensor import shape_of
 from yuloh._engine.views import reshaped
@@ -139,6 +140,13 @@ def _rrelu(x: Tensor, key: Tensor, start: Tensor, *, lower: float, upper: float)
     return WHERE(x < 0, slopes * x, x)
 
 
+@in_tests(training=False)
+def _random_slopes(x: Tensor, lower: float, upper: float, training: bool) -> Tensor:
+    if not training:
+        return _leaky_relu(x, slope=(lower + upper) / 2)
+    return _rrelu(x, *stream_of(x.place).draw(shape_of(x)), lower=lower, upper=upper)
+
+
 @public
 def rrelu(
     x: Tensor,
@@ -150,10 +158,7 @@ def rrelu(
     """Return `leaky_relu` with slopes drawn from `[lower, upper)`, or their mean at inference."""
     if not 0 <= lower <= upper <= 1:
         raise ValueError(f"0 <= lower <= upper <= 1 must hold, but they are {lower} and {upper}")
-    if not training:
-        return finish(_leaky_relu(x, slope=(lower + upper) / 2), name)
-    draw = stream_of(x.place).draw(shape_of(x))
-    return finish(_rrelu(x, *draw, lower=float(lower), upper=float(upper)), name)
+    return finish(_random_slopes(x, float(lower), float(upper), training), name)
 
 
 @formula

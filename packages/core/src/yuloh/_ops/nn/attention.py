@@ -9,6 +9,7 @@ from yuloh._array import dtypes
 from yuloh._array.dims import differ
 from yuloh._engine.basics import as_type, check_broadcasts_to
 from yuloh._engine.modes import Tensors
+from yuloh._engine.programs import in_tests
 from yuloh._engine.promotion import common_dtype
 from yuloh._engine.public import finish, public
 from yuloh._engine.tensor import shape_of
@@ -68,6 +69,7 @@ def fresh_noise(like: Tensor) -> Tensor:
     return random_bits(*stream_of(like.place).draw((2,)))
 
 
+@in_tests(p=0.0)
 def attend(
     query: Tensor,
     key: Tensor,

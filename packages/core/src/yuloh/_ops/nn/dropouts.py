@@ -11,6 +11,7 @@ from yuloh._array.shapes import Axes, normal_axes
 from yuloh._engine.basics import as_type, copy
 from yuloh._engine.errors import check_choice
 from yuloh._engine.mutation import write_result
+from yuloh._engine.programs import in_tests
 from yuloh._engine.public import finish, public
 from yuloh._engine.tensor import is_tensor, shape_of
 from yuloh._engine.views import reshaped
@@ -50,6 +51,7 @@ def _draw(x: Tensor, axes: Axes | None) -> Draw:
     return stream_of(x.place).draw(shape)
 
 
+@in_tests(training=False)
 def _dropped(
     x: Tensor, p: Tensor | float, axes: Axes | None, training: bool, upscale: bool
 ) -> Tensor:
@@ -135,6 +137,7 @@ def dropout3d(
     return dropout(x, p, _channel_axes(x, 3, data_format), training, name=name)
 
 
+@in_tests(training=False)
 def _alpha_dropped(x: Tensor, p: float, axes: Axes | None, training: bool) -> Tensor:
     p = _rate(p)
     if p == 0 or not training:

@@ -11,6 +11,7 @@ from yuloh._engine.composite import fused as compiled
 from yuloh._engine.composite import fused_update
 from yuloh._engine.modes import grad_mode
 from yuloh._engine.mutation import write
+from yuloh._engine.programs import in_tests
 from yuloh._engine.public import finish, public
 from yuloh._engine.tensor import shape_of
 from yuloh._engine.views import reshaped
@@ -57,6 +58,22 @@ def _follow(
         write(running, widened(running) * momentum + latest * (1 - momentum))
 
 
+@in_tests(frozen=True)
+def _by_channel(
+    x: Tensor, running_mean: Tensor, running_var: Tensor, weight: Tensor | None,
+    bias: Tensor | None, axis: int, epsilon: float, momentum: float, frozen: bool,
+) -> Tensor:  # fmt: skip
+    if frozen or x._type.size == 0:
+        y = fused.frozen_batch_norm(
+            x, running_mean, running_var, weight, bias, axis=axis, epsilon=epsilon
+        )
+    else:
+        y, mean, variance = fused.batch_norm(x, weight, bias, axis=axis, epsilon=epsilon)
+        with grad_mode(False):
+            _follow(running_mean, running_var, mean, variance, momentum=momentum)
+    return y
+
+
 @public
 def batch_norm(
     x: Tensor,
@@ -80,14 +97,7 @@ def batch_norm(
         x, data_format, running_mean=running_mean, running_var=running_var, weight=weight, bias=bias
     )
     frozen = not training if use_global_stats is None else use_global_stats
-    if frozen or x._type.size == 0:
-        y = fused.frozen_batch_norm(
-            x, running_mean, running_var, weight, bias, axis=axis, epsilon=epsilon
-        )
-    else:
-        y, mean, variance = fused.batch_norm(x, weight, bias, axis=axis, epsilon=epsilon)
-        with grad_mode(False):
-            _follow(running_mean, running_var, mean, variance, momentum=momentum)
+    y = _by_channel(x, running_mean, running_var, weight, bias, axis, epsilon, momentum, frozen)
     return finish(y, name)
 
 
