@@ -57,6 +57,8 @@ def _named_arrays(obj: object) -> dict[str, HostArray]:
                 f"safetensors holds only tensors under string keys, but {key!r} is a "
                 f"{type(value).__name__}"
             )
+        if is_tensor(value) and value.is_sparse():
+            raise ValueError(f"safetensors holds only dense tensors, but {key!r} is sparse")
     return {k: to_host(v) if is_tensor(v) else true_values(v) for k, v in obj.items()}
 
 
@@ -75,6 +77,8 @@ def _writer(
         return functools.partial(write_safetensors, _named_arrays(obj))
     if as_record and not is_tensor(obj):
         raise ValueError(f"the binary format holds one Tensor, not a {type(obj).__name__}")
+    if as_record and is_tensor(obj) and obj.is_sparse():
+        raise ValueError("the binary format holds a dense tensor, not a sparse one")
 
     def write(target: Path | IO[bytes]) -> None:
         opened = target.open("wb") if isinstance(target, Path) else contextlib.nullcontext(target)

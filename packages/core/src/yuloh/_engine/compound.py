@@ -32,6 +32,7 @@ class CompoundArray(CustomArray, Protocol):
 
     The first part holds the values: it gives the dtype and the place, and it alone has a gradient.
     `dispatch` must answer "add" and "cast", with which the tape sums and copies gradients.
+    If it has a method `overwrite(x, new)`, that does each write to a tensor `x` that holds it.
     """
 
     @property
@@ -51,7 +52,7 @@ class CompoundArray(CustomArray, Protocol):
 
 def compound_of(x: Tensor) -> CompoundArray | None:
     """Return the array of `x` if it is made of parts."""
-    made_of_parts = x._type.kind == "custom" and hasattr(x._data, "parts")
+    made_of_parts = x._type.kind == "custom" and hasattr(fresh(x)._data, "parts")
     return cast(CompoundArray, x._data) if made_of_parts else None
 
 

@@ -11,7 +11,7 @@ from yuloh._array.places import CPU
 from yuloh._array.shapes import Axes, packed_strides
 from yuloh._engine.backend import backend_of
 from yuloh._engine.basics import FILL, RELAY, as_type, copy
-from yuloh._engine.compound import FIRST_PART
+from yuloh._engine.compound import FIRST_PART, compound_of
 from yuloh._engine.errors import BAD_INPUT, blame
 from yuloh._engine.modes import grad_mode, modes, tracing
 from yuloh._engine.op import Primitive
@@ -64,9 +64,14 @@ def write(target: Tensor, new: Tensor, *, includes_old: bool = False) -> None:
     says that `new` was computed from `target`, so its history is all that there is.
     """
     check_writable(target)
+    if (overwrite := getattr(compound_of(target), "overwrite", None)) is not None:
+        overwrite(target, new)
+        return
     spread = spread_of(fresh(target))
     if spread is None and (source := spread_of(fresh(new))) is not None:
         new = source.whole(new)
+    elif spread is None and compound_of(new) is not None:
+        new = RELAY(new, order=tuple(range(new.ndim)))
     if not fresh(new).ndim and new.place == CPU != target.place:
         new = FILL(new, shape=(), dtype=target.dtype, place=target.place)
     new = stretched(as_type(new, target.dtype), shape_of(target))

@@ -23,7 +23,9 @@ tick: Final[Callable[[], int]] = itertools.count(1).__next__
 class Storage:
     """The current value of a tensor that others are views of."""
 
-    __slots__ = ("beneath", "data", "epoch", "pinned", "prepared", "type", "version", "written")
+    __slots__ = (
+        "beneath", "compact", "data", "epoch", "pinned", "prepared", "type", "version", "written",
+    )  # fmt: skip
 
     def __init__(self, data: Array, type: ArrayType) -> None:
         self.data: Array = data
@@ -35,10 +37,12 @@ class Storage:
         self.beneath: Storage | None = None  # a temporary that this is part of; see `stand_alone`
         # What a prologue made of this and other weights, and from which of their values.
         self.prepared: tuple[object, Sequence[Array]] | None = None
+        self.compact: Array | None = None  # the same values in less room, until they are written
 
     def mark_written(self) -> None:
         """Note that the values have changed."""
         self.version += 1
+        self.compact = None
         self.written = self.epoch = tick()
         hidden = self.beneath
         while hidden is not None:  # a gradient may have saved it

@@ -13,6 +13,7 @@ from yuloh._array import dtypes
 from yuloh._array.protocol import HostArray
 from yuloh._engine.tensor import is_tensor, to_host
 from yuloh._formats.files import FormatError, checked_shape, damaged
+from yuloh._formats.sparse_records import as_record, from_record
 from yuloh._ops.generators import GeneratorState
 from yuloh._tensor import Tensor
 from yuloh._tensor.size import Size
@@ -70,6 +71,8 @@ class _Pickler(pickle.Pickler):
         self._refused = refused
 
     def reducer_override(self, obj: object) -> Any:  # what `__reduce__` returns, or NotImplemented
+        if is_tensor(obj) and obj.is_sparse():
+            return as_record(obj).__reduce__()
         if is_tensor(obj):
             return tuple, ((obj.name, _stored(obj)),)
         if isinstance(obj, GeneratorState | Size):  # so that the file names no class of ours
@@ -98,7 +101,8 @@ def write_pickle(obj: object, file: IO[bytes], protocol: int, refused: Mapping[t
     """Write `obj` as `paddle.save` would. `refused` has advice for each class that is not saved."""
     pickler = _Pickler(file, protocol, refused)
     if isinstance(obj, dict) and all(
-        is_tensor(value) or (isinstance(value, dict) and not any(map(is_tensor, _inside(value))))
+        (is_tensor(value) and not value.is_sparse())
+        or (isinstance(value, dict) and not any(map(is_tensor, _inside(value))))
         for value in obj.values()
     ):
         names = {key: value.name for key, value in obj.items() if is_tensor(value)}
@@ -169,6 +173,7 @@ def _with_tensors(root: object, make: Maker) -> object:
         elif isinstance(item, dict):
             done[id(item)] = item, item  # it may hold itself
             item.update([(key, visit(value)) for key, value in item.items()])
+            result = from_record(item)
         elif isinstance(item, list):
             done[id(item)] = item, item
             item[:] = [visit(part) for part in item]

@@ -10,6 +10,7 @@ from yuloh._engine.basics import RELAY
 from yuloh._engine.mutation import relay
 from yuloh._engine.storage import alias_of
 from yuloh._engine.tensor import fresh, shape_of, spread_of, to_host
+from yuloh._ops.row_gradients import rows_of
 from yuloh._tensor.size import item_for_axis
 
 if TYPE_CHECKING:
@@ -65,11 +66,15 @@ def contiguous(x: Tensor) -> Tensor:
 
 def pin(x: Tensor) -> None:
     """Put the memory of `x` in the order that `strides` tells, and keep it there for good."""
+    if (rows := rows_of(x)) is not None and rows is x._data:
+        rows.expand(x)
     if x._type.kind != "dense":
-        to_host(x)  # says why a graph's value has no memory
+        if not is_sparse(x):
+            to_host(x)  # says why a graph's value has no memory
         raise TypeError("only a dense tensor has memory to share")
     relay(x)
-    alias_of(x).storage.pinned = True
+    storage = alias_of(x).storage
+    storage.pinned, storage.compact = True, None  # writes from outside go unseen
 
 
 def data_ptr(x: Tensor) -> int:
@@ -118,7 +123,7 @@ def is_sparse_csr(x: Tensor) -> bool:
 
 def is_selected_rows(x: Tensor) -> bool:
     """Return whether `x` stores only some of its rows."""
-    return getattr(x._data, "format", "") == "rows"
+    return getattr(fresh(x)._data, "format", "") == "rows"
 
 
 def is_dist(x: Tensor) -> bool:
@@ -138,7 +143,7 @@ def sparse_dim(x: Tensor) -> int:
 
 def dense_dim(x: Tensor) -> int:
     """Return how many trailing axes are stored whole."""
-    return x.ndim - sparse_dim(x)
+    return int(getattr(x._data, "dense_dim", x.ndim))
 
 
 def to_dense(x: Tensor) -> Tensor:

@@ -61,6 +61,7 @@ from yuloh._tensor import devices as _devices
 from yuloh._tensor import gradients as _gradients
 from yuloh._tensor import memory as _memory
 from yuloh._tensor import numeric_types as _numeric_types
+from yuloh._tensor import sparsity as _sparsity
 from yuloh._tensor import values as _values
 
 
@@ -625,6 +626,17 @@ class Methods(TensorBase):
     is_floating_point: Final = _numeric_types.is_floating_point
     is_integer: Final = _numeric_types.is_integer
     is_tensor: Final = _numeric_types.is_tensor
+
+    coalesce: Final = _sparsity.coalesce
+    cols: Final = _sparsity.cols
+    crows: Final = _sparsity.crows
+    indices: Final = _sparsity.indices
+    is_coalesced: Final = _sparsity.is_coalesced
+    nnz: Final = _sparsity.nnz
+    rows: Final = _sparsity.rows
+    to_sparse_coo: Final = _sparsity.to_sparse_coo
+    to_sparse_csr: Final = _sparsity.to_sparse_csr
+    values: Final = _sparsity.values
 
     item: Final = _values.item
     numpy: Final = _values.numpy

@@ -13,6 +13,7 @@ from yuloh._array.shapes import as_int
 from yuloh._engine.grads import wants_grad
 from yuloh._engine.public import public
 from yuloh._engine.tensor import to_host
+from yuloh._tensor.sparsity import labelled_parts
 
 if TYPE_CHECKING:
     from yuloh._tensor import Tensor
@@ -89,7 +90,7 @@ def _nested(cells: HostArray, cut: list[bool], width: int, indent: int) -> str:
     return f"[{separator.join(parts)}]"
 
 
-def _body(array: HostArray) -> str:
+def _body(array: HostArray, indent: int = _INDENT) -> str:
     if not array.ndim:
         return _number(array.item())
     edge = _options.edgeitems
@@ -104,7 +105,7 @@ def _body(array: HostArray) -> str:
     width = max(map(len, texts), default=0)
     if any(value.real < 0 for value in values):  # leave a column for the sign where there is room
         texts = [t if t.startswith("-") or len(t) == width else f" {t}" for t in texts]
-    return _nested(np.array(texts, object).reshape(array.shape), cut, width, _INDENT)
+    return _nested(np.array(texts, object).reshape(array.shape), cut, width, indent)
 
 
 def to_string(x: Tensor) -> str:
@@ -116,6 +117,11 @@ def to_string(x: Tensor) -> str:
     if (mesh := getattr(x._data, "process_mesh", None)) is not None:  # other ranks are not asked
         piece = _body(to_host(x._local_value()))
         return f"{head}, process_mesh={mesh!r}, placements={x.placements},\n{' ' * _INDENT}{piece})"
-    if x._type.kind == "symbolic":
+    parts = labelled_parts(x)
+    if any(part._type.kind == "symbolic" for part in (x, *parts.values())):
         return f"{head})"
+    if parts:
+        parts["values"] = parts.pop("values")
+        shown = (f"{k}={_body(to_host(v), _INDENT + len(k) + 1)}" for k, v in parts.items())
+        return f",\n{' ' * _INDENT}".join((head, *shown)) + ")"
     return f"{head},\n{' ' * _INDENT}{_body(to_host(x))})"

@@ -14,7 +14,7 @@ Examples:
 """
 
 from yuloh._array.dims import below, deferred, differ, is_open, open_dim
-from yuloh._array.dtypes import DTypeLike
+from yuloh._array.dtypes import DTypeLike, as_dtype
 from yuloh._array.places import Place, PlaceLike
 from yuloh._array.protocol import Array, ArrayType, HostArray, Spec, array_type
 from yuloh._engine.backward import after_backward, on_gradient
@@ -44,6 +44,7 @@ from yuloh._engine.tensor import (
 from yuloh._engine.views import View, reshaped, stretched
 from yuloh._ops.lengths import numbers_of
 from yuloh._ops.lookup import in_range
+from yuloh._ops.nn.geometry import Padding, padding_for, parsed_padding, per_axis
 from yuloh._ops.reduction import widened
 from yuloh.extend._checks import expect
 
@@ -59,6 +60,7 @@ __all__ = [
     "Form",
     "HostArray",
     "Op",
+    "Padding",
     "Place",
     "PlaceLike",
     "Primitive",
@@ -69,6 +71,7 @@ __all__ = [
     "View",
     "after_backward",
     "array_type",
+    "as_dtype",
     "as_type",
     "assemble",
     "below",
@@ -93,7 +96,10 @@ __all__ = [
     "on_gradient",
     "only",
     "open_dim",
+    "padding_for",
+    "parsed_padding",
     "parts_of",
+    "per_axis",
     "promote",
     "public",
     "read_grad",

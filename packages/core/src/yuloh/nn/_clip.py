@@ -21,6 +21,7 @@ from yuloh._engine.views import SUM, reshaped
 from yuloh._ops.arithmetic import ABS, MAXIMUM, MINIMUM, POW, SQRT
 from yuloh._ops.creation import zeros
 from yuloh._ops.reduction import MAX, MIN, widened
+from yuloh._ops.row_gradients import on_stored, stored_values
 from yuloh._tensor import Tensor
 
 __all__ = ["ClipGradByGlobalNorm", "ClipGradByNorm", "ClipGradByValue"]
@@ -29,16 +30,24 @@ Pairs: TypeAlias = list[tuple[Tensor, Tensor]]
 
 
 @fused
-def sum_of_squares(x: Tensor) -> Tensor:
-    """Return the squared 2-norm in float64, where no float32 gradient overflows or vanishes."""
+def _sum_of_squares(x: Tensor) -> Tensor:
     size = as_type(ABS(x) if x.dtype.kind == "complex" else x, dtypes.float64)
     return reshaped(SUM(size * size, axes=tuple(range(x.ndim))), ())
 
 
+def sum_of_squares(x: Tensor) -> Tensor:
+    """Return the squared 2-norm in float64, where no float32 gradient overflows or vanishes."""
+    return _sum_of_squares(stored_values(x))
+
+
 @fused
+def _rescaled(x: Tensor, factor: Tensor) -> Tensor:
+    return as_type(widened(x) * as_type(factor, real_part(working(x.dtype))), x.dtype)
+
+
 def rescaled(x: Tensor, factor: Tensor) -> Tensor:
     """Return `x * factor` in the dtype of `x`."""
-    return as_type(widened(x) * as_type(factor, real_part(working(x.dtype))), x.dtype)
+    return on_stored(lambda values: _rescaled(values, factor), x)
 
 
 def _joint_norm(tensors: Iterable[Tensor]) -> Tensor:
@@ -50,7 +59,10 @@ def _shrinkage(norm: Tensor, limit: float) -> Tensor:
 
 
 def _clamped(x: Tensor, low: float, high: float) -> Tensor:
-    return MINIMUM(MAXIMUM(x, low), high)
+    def clamp(values: Tensor) -> Tensor:
+        return MINIMUM(MAXIMUM(values, low), high)
+
+    return on_stored(clamp, x) if low <= 0 <= high else clamp(x)
 
 
 def _limit(value: float, name: str) -> float:
@@ -165,7 +177,7 @@ def _replace_grad(param: Tensor, new: Tensor) -> None:
 def _norm(grads: list[Tensor], order: float) -> Tensor:
     if order == 2:
         return _joint_norm(grads)
-    sizes = [as_type(ABS(g), dtypes.float64) for g in grads]
+    sizes = [as_type(ABS(stored_values(g) if order >= 0 else g), dtypes.float64) for g in grads]
     if math.isinf(order):
         fold, join = (MAX, MAXIMUM) if order > 0 else (MIN, MINIMUM)
     else:

@@ -91,6 +91,11 @@ class AdamWGroup(AdamGroup):
 class _AdamBase(MomentsOptimizer[M]):
     _rule = _adam
     _amsgrad: bool
+    _lazy_mode: bool
+
+    @override
+    def _is_lazy(self, group: M) -> bool:
+        return bool(group.get("lazy_mode", self._lazy_mode))
 
     @override
     def _slots(self, param: Tensor, group: M) -> Sequence[Slot]:
@@ -101,8 +106,8 @@ class _AdamBase(MomentsOptimizer[M]):
 class Adam(_AdamBase[AdamGroup]):
     """Descend along the recent mean of the gradient, divided by its root mean square.
 
-    `amsgrad` divides by the largest root mean square so far. Gradients are dense and updates are
-    fused, so `lazy_mode` and `use_multi_tensor` change no result.
+    `amsgrad` divides by the largest root mean square so far. With `lazy_mode`, a sparse embedding
+    changes only in the rows that were used. Updates are fused whatever `use_multi_tensor` is.
 
     Examples:
         >>> weight = yuloh.to_tensor([3.0, -3.0], stop_gradient=False)

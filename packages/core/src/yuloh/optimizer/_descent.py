@@ -61,6 +61,10 @@ class SGD(Optimizer[SGDGroup]):
         super().__init__(learning_rate, parameters, weight_decay, grad_clip, name)
         self._multi_precision = multi_precision
 
+    @override
+    def _is_lazy(self, group: SGDGroup) -> bool:
+        return True
+
 
 @update_rule
 def _momentum(

@@ -24,10 +24,12 @@ from yuloh._engine.tensor import fresh, shape_of
 from yuloh._engine.tracer import Tracer
 from yuloh._engine.views import detached
 from yuloh._formats.shards import ShardedWeight
+from yuloh._ops.row_gradients import rows_of
 from yuloh._tensor import Tensor
 from yuloh.nn._clip import ClipGradBase, Pairs
 from yuloh.optimizer._checks import Number, amount, real
 from yuloh.optimizer._rate import Rate
+from yuloh.optimizer._rows import update_rows
 from yuloh.optimizer._state import (
     MASTER,
     Saved,
@@ -66,7 +68,7 @@ _FUSED_PENALTIES: Final[dict[type, str]] = {L1Decay: "l1", L2Decay: "l2"}
 class _Call:
     """The options of an update, split into those that are constants and those that are tensors."""
 
-    __slots__ = ("extras", "keywords", "mastered", "penalty")
+    __slots__ = ("extras", "keywords", "mastered", "penalises", "penalty")
 
     def __init__(self, options: Options, decay: Decay) -> None:
         merged = dict(options)
@@ -78,6 +80,7 @@ class _Call:
             self.penalty = decay
         elif decay._coeff:
             merged[_FUSED_PENALTIES[type(decay)]] = decay._coeff
+        self.penalises: Final = "l1" in merged or "l2" in merged  # every row then has a gradient
         if (skip := skip_flag.get()) is not None:
             merged["skip"] = skip
         extras = {k: v for k, v in merged.items() if isinstance(v, Tensor)}
@@ -178,6 +181,10 @@ class Optimizer(Generic[G]):
     def _group_decay(self, group: ParameterGroup) -> Decay:
         """Return the penalty that is added to the gradients of `group`."""
         return group.get("weight_decay", self.regularization)
+
+    def _is_lazy(self, group: G) -> bool:  # noqa: ARG002
+        """Return whether the rows that a sparse gradient lacks stay as they are."""
+        return False
 
     def _operands(self, state: State) -> Tensors:
         """Return the tensors that the formula gets as its slots."""
@@ -314,6 +321,7 @@ class Optimizer(Generic[G]):
         options, decay = self._options(group), self._group_decay(group)
         usual, factor = _Call(options, decay), self._factor
         calls: dict[tuple[int, int], _Call] = {}
+        lazy = self._is_lazy(group)
         states, rate_times, operands = self._states, self._rate.times, self._operands
         for param, grad in self._clipped(group, pairs, stored):
             state = states.get(id(param))
@@ -329,17 +337,29 @@ class Optimizer(Generic[G]):
                 grad = call.penalty(detached(param), grad, None)
             rate = rate_times(factor(param, group) * state.factor, state.type.place)
             if state.master is None:
-                rule(param, grad, rate, *operands(state), *call.extras, **call.keywords)
+                rest, keywords = (rate, *operands(state), *call.extras), call.keywords
             else:
-                rest = (*operands(state), state.master, *call.extras)
-                rule(param, grad, rate, *rest, **call.mastered)
+                rest, keywords = (rate, *operands(state), state.master, *call.extras), call.mastered
+            rows = rows_of(grad) if lazy and not call.penalises else None
+            state.by_rows = rows is not None
+            if rows is None:
+                rule(param, grad, *rest, **keywords)
+            else:
+                update_rows(rule, param, rows, rest, keywords)
 
     def _stored_grads(self, group: G) -> Pairs:
         return [
             (param, grad)
             for param in group["params"]
-            if param._node is not None and (grad := read_grad(param)) is not None
+            if param._node is not None
+            and not self._has_no_rows(param)
+            and (grad := read_grad(param)) is not None
         ]
+
+    def _has_no_rows(self, param: Tensor) -> bool:
+        """Return whether `param` is updated by rows, and none has been used since the clearing."""
+        state = self._states.get(id(param))
+        return state is not None and state.by_rows and grad_state(param) is ZEROS
 
     def step(self) -> None:
         """Update each parameter that is not frozen and has a gradient."""

@@ -52,7 +52,7 @@ def _moved(x: Tensor, like: Tensor) -> Tensor:
 class State:
     """The slots and the master weight of one parameter. They are made outside any trace."""
 
-    __slots__ = ("factor", "master", "options", "param", "slots", "tensors", "type")
+    __slots__ = ("by_rows", "factor", "master", "options", "param", "slots", "tensors", "type")
 
     def __init__(
         self, param: Tensor, slots: Sequence[Slot], mastered: bool, old: State | None = None,
@@ -60,6 +60,7 @@ class State:
     ) -> None:  # fmt: skip
         self.param: Final = param
         self.type: ArrayType = fresh(param)._type
+        self.by_rows: bool = False  # whether the last update was of only some rows
         self.factor: float = 1.0  # of the rate
         self.options: Options = {}  # those in which the parameter differs from its group
         self.slots: Final = slots

@@ -22,17 +22,11 @@ from yuloh.extend import (
 )
 from yuloh.sparse._arguments import check_dense, vector
 from yuloh.sparse._links import take
-from yuloh.sparse._ordering import check_range
+from yuloh.sparse._ordering import check_range, ranges
 
 _Pair: TypeAlias = "tuple[Tensor, Tensor]"
 _Triple: TypeAlias = "tuple[Tensor, Tensor, Tensor]"
 _PLENTY: Final = 4  # with this many times the neighbours wanted, few draws repeat
-
-
-def _ranges(starts: HostArray, sizes: HostArray) -> HostArray:
-    """Return the integers from each start on, one range after another."""
-    found: HostArray = np.repeat(starts - np.cumsum(sizes) + sizes, sizes) + np.arange(sizes.sum())
-    return found
 
 
 def _by_keys(
@@ -40,7 +34,7 @@ def _by_keys(
     weights: HostArray | None,
 ) -> HostArray:  # fmt: skip
     """Give each edge an exponential waiting time, at the rate of its weight, and take the first."""
-    edges = _ranges(starts, sizes)
+    edges = ranges(starts, sizes)
     times = np.log(rng.standard_exponential(len(edges)))
     if weights is not None:
         rates = weights[edges].astype(np.float64)
@@ -80,7 +74,7 @@ def _kernel(
         )
     sizes, rng = stops - starts, np.random.default_rng(int(seed))
     counts = sizes if wanted < 0 else np.minimum(sizes, wanted)
-    chosen, places = _ranges(starts, counts), np.cumsum(counts) - counts
+    chosen, places = ranges(starts, counts), np.cumsum(counts) - counts
     if (over := counts < sizes).any():
         hubs = over & (sizes >= _PLENTY * wanted) & (weights is None)
         others, slots = over & ~hubs, np.arange(wanted)
@@ -96,9 +90,9 @@ def _rule(
     _colptr: ArrayType,
     nodes: ArrayType,
     *weights: ArrayType,
-    wanted: int,
     edges: int,
-) -> list[Spec]:  # noqa: ARG001
+    **_: int,
+) -> list[Spec]:
     if weights and (weights[0].ndim != 1 or differ(weights[0].size, edges)):
         raise ValueError(
             f"row has {edges} edges, but edge_weight has shape {list(weights[0].shape)}"

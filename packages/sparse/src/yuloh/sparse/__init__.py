@@ -1,1 +1,73 @@
-"""Sparse tensors."""
+"""Tensors that store only some of their elements, in the COO and the CSR layout."""
+
+from yuloh.sparse import creation, nn
+from yuloh.sparse._binary import add, divide, is_same_shape, mask_as, multiply, subtract
+from yuloh.sparse._products import addmm, masked_matmul, matmul, mv, pca_lowrank
+from yuloh.sparse._scipy import from_scipy, to_scipy
+from yuloh.sparse._shaping import coalesce, reshape, slice, sum, transpose
+from yuloh.sparse._unary import (
+    abs,
+    asin,
+    asinh,
+    atan,
+    atanh,
+    cast,
+    deg2rad,
+    expm1,
+    isnan,
+    log1p,
+    neg,
+    pow,
+    rad2deg,
+    sin,
+    sinh,
+    sqrt,
+    square,
+    tan,
+    tanh,
+)
+from yuloh.sparse.creation import sparse_coo_tensor, sparse_csr_tensor
+
+__all__ = [
+    "abs",
+    "add",
+    "addmm",
+    "asin",
+    "asinh",
+    "atan",
+    "atanh",
+    "cast",
+    "coalesce",
+    "creation",
+    "deg2rad",
+    "divide",
+    "expm1",
+    "from_scipy",
+    "is_same_shape",
+    "isnan",
+    "log1p",
+    "mask_as",
+    "masked_matmul",
+    "matmul",
+    "multiply",
+    "mv",
+    "neg",
+    "nn",
+    "pca_lowrank",
+    "pow",
+    "rad2deg",
+    "reshape",
+    "sin",
+    "sinh",
+    "slice",
+    "sparse_coo_tensor",
+    "sparse_csr_tensor",
+    "sqrt",
+    "square",
+    "subtract",
+    "sum",
+    "tan",
+    "tanh",
+    "to_scipy",
+    "transpose",
+]

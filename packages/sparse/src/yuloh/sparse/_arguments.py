@@ -2,9 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Sequence
+from numbers import Integral
+from typing import TypeAlias
+
 import yuloh
 from yuloh import Tensor, extend
 from yuloh.extend import as_type, shape_of
+
+Ints: TypeAlias = "Sequence[int | Tensor] | Tensor"
 
 
 def check_dense(what: str, x: Tensor) -> Tensor:
@@ -42,6 +48,17 @@ def promoted(*tensors: Tensor) -> list[Tensor]:
 def widened(x: Tensor) -> Tensor:
     """Return `x` in float32 if it is a narrower float, in which sums would drift or overflow."""
     return as_type(x, yuloh.float32) if x.dtype.kind == "float" and x.dtype.itemsize < 4 else x
+
+
+def integers(value: Ints | int, what: str) -> tuple[int, ...]:
+    """Return one integer, or a list or a tensor of them, as a tuple. In a graph some are open."""
+    if isinstance(value, Tensor):
+        return extend.numbers_of(value, what)
+    if isinstance(value, Iterable) and not isinstance(value, str):
+        return tuple(number for item in value for number in integers(item, what))
+    if not (extend.is_open(value) or isinstance(value, Integral)):
+        raise TypeError(f"{what} must be made of integers, not {type(value).__name__}")
+    return (value if extend.is_open(value) else int(value),)
 
 
 def axis_of(axis: int, ndim: int) -> int:

@@ -38,7 +38,8 @@ MESSAGES: Final[dict[str, Callable[[Any, Any], Any]]] = {
 }
 
 
-def _bar(x: Tensor) -> Tensor:
+def bar(x: Tensor) -> Tensor:
+    """Return the complex conjugate, which is `x` itself if it is real."""
     return yuloh.conj(x) if x.dtype.kind == "complex" else x
 
 
@@ -113,9 +114,9 @@ def _product_grads(
     targets, sources, *weights = rest[3:]
     grads: list[Tensor | None] = [None] * len(needs)
     if needs[0]:
-        grads[0] = gathered(g, sources, targets, shape_of(x)[0], *map(_bar, weights))
+        grads[0] = gathered(g, sources, targets, shape_of(x)[0], *map(bar, weights))
     if weights and needs[-1]:
-        grads[-1] = sampled(g, _bar(x), targets, sources)
+        grads[-1] = sampled(g, bar(x), targets, sources)
     return grads
 
 
@@ -160,8 +161,8 @@ _SAMPLED: Final = Primitive(
     infer=_sampled_rule,
     kernel=sampled_kernel,
     grads=[
-        lambda g, a, b, rows, columns: gathered(_bar(b), rows, columns, shape_of(a)[0], g),
-        lambda g, a, b, rows, columns: gathered(_bar(a), columns, rows, shape_of(b)[0], g),
+        lambda g, a, b, rows, columns: gathered(bar(b), rows, columns, shape_of(a)[0], g),
+        lambda g, a, b, rows, columns: gathered(bar(a), columns, rows, shape_of(b)[0], g),
     ],
 )
 register(_SAMPLED, "cpu", "links.sampled")

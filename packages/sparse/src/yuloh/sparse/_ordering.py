@@ -26,7 +26,7 @@ def rises(keys: HostArray, *, strictly: bool = False) -> bool:
 
 
 def stable_order(keys: HostArray) -> HostArray:
-    """Return the positions that sort `keys`, which are not negative. Equal ones keep their order."""
+    """Return the positions that sort `keys`, which are not negative. Equal ones stay in order."""
     positions = np.arange(len(keys), dtype=np.int64)
     if rises(keys):
         return positions
@@ -78,3 +78,17 @@ def pointers_of(groups: HostArray, count: int) -> HostArray:
     pointers = np.zeros(count + 1, np.int64)
     np.cumsum(np.bincount(groups, minlength=count), out=pointers[1:])
     return pointers
+
+
+def located(table: HostArray, keys: HostArray, absent: int) -> HostArray:
+    """Return where each of `keys` is in the sorted `table`, or else `absent`."""
+    if not len(table):
+        return np.full(keys.shape, absent, np.int64)
+    places = np.minimum(np.searchsorted(table, keys), len(table) - 1)
+    return np.where(table[places] == keys, places, absent)
+
+
+def ranges(starts: HostArray, sizes: HostArray) -> HostArray:
+    """Return the integers from each start on, one range after another."""
+    found: HostArray = np.repeat(starts - np.cumsum(sizes) + sizes, sizes) + np.arange(sizes.sum())
+    return found

@@ -21,6 +21,7 @@ from yuloh._ops.lookup import GATHER, SCATTER_ADD, in_range
 from yuloh._ops.matmul import product
 from yuloh._ops.nn import fused
 from yuloh._ops.nn.distances import p_norm
+from yuloh._ops.row_gradients import looked_up
 from yuloh._ops.shaping import moved
 
 if TYPE_CHECKING:
@@ -112,14 +113,14 @@ def embedding(
     padding_idx: int | None = None,
     max_norm: float | None = None,
     norm_type: float = 2.0,
-    sparse: bool = False,  # noqa: ARG001
+    sparse: bool = False,
     scale_grad_by_freq: bool = False,
     name: str | None = None,
 ) -> Tensor:
     """Return the rows of `weight` that the integers `x` name, and zeros for `padding_idx`.
 
     `max_norm` first does `embedding_renorm_`. `scale_grad_by_freq` divides a row's gradient by
-    the number of its uses. The gradient has the same values, and is dense, whatever `sparse` is.
+    the number of its uses. With `sparse` the gradient stores only the rows that were used.
 
     Examples:
         >>> table = yuloh.to_tensor([[1.0], [2.0], [3.0]])
@@ -131,7 +132,7 @@ def embedding(
     blank = padding_row(padding_idx, rows)
     if max_norm is not None:
         embedding_renorm_(ids, weight, max_norm, norm_type)
-    result = GATHER(weight, ids, axis=0)
+    result = looked_up(weight, ids) if sparse else GATHER(weight, ids, axis=0)
     if scale_grad_by_freq:
         uses = GATHER(_uses(as_type(ids, dtypes.int64), rows), ids, axis=0)
         result = _SCALE_GRADIENT(result, 1 / as_type(uses, result.dtype))

@@ -1,11 +1,14 @@
-"""Kernels for a GPU, on CuPy's arrays."""
+"""Kernels for a GPU. NumPy's functions in them hand CuPy's arrays on to CuPy."""
 
 from __future__ import annotations
 
+import functools
 import importlib
+from typing import Final
 
 from yuloh.extend import HostArray
 from yuloh.sparse._links import product_by, sampled_kernel
+from yuloh.sparse._taps import convolution_kernel, outer_kernel
 
 
 def product(*arrays: HostArray, count: int) -> HostArray:
@@ -13,6 +16,6 @@ def product(*arrays: HostArray, count: int) -> HostArray:
     return product_by(importlib.import_module("cupyx.scipy.sparse").csr_matrix, arrays, count)
 
 
-def sampled(a: HostArray, b: HostArray, rows: HostArray, columns: HostArray) -> HostArray:
-    """The kernel of `sparse_sampled_product`. NumPy hands CuPy's arrays on to CuPy."""
-    return sampled_kernel(a, b, rows, columns, batch=1 << 25)
+sampled: Final = functools.partial(sampled_kernel, batch=1 << 25)
+convolution: Final = convolution_kernel
+outer: Final = outer_kernel
