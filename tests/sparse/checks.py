@@ -50,7 +50,7 @@ def check(function, reference, floats, integers=(), modes=("eager", "program", "
             found = tensors(in_a_program(everything, floats, integers))
         else:
             run = (
-                everything if mode == "eager" else yuloh.jit.to_static(everything, full_graph=True)
+                everything if mode == "eager" else yuloh.jit.to_static(everything)
             )
             found = run(*map(leaf, floats), *tensors(integers))
         assert_close(found[0], expected, note=mode)

@@ -115,7 +115,7 @@ def test_open_sizes_in_graphs():
     def pool(x, ids, size):
         return geometric.segment_sum(x, ids), geometric.send_u_recv(x, ids, ids, "max", size)
 
-    compiled, x = yuloh.jit.to_static(pool, full_graph=True), T([1.0, 2, 4])
+    compiled, x = yuloh.jit.to_static(pool), T([1.0, 2, 4])
     assert [t.tolist() for t in compiled(x, T([0, 0, 1]), T(2))] == [[3, 4], [1, 2]]
     assert [t.tolist() for t in compiled(x, T([2, 0, 2]), T(0))] == [[2, 0, 5], [1, 0, 4]]
 

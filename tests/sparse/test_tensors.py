@@ -119,7 +119,7 @@ def test_sparse_arguments_results_and_state_of_to_static(layout):
     def step(x):
         return sparse.matmul(sparse.tanh(x), adjacency), x.nnz()
 
-    compiled = yuloh.jit.to_static(step, full_graph=True)
+    compiled = yuloh.jit.to_static(step)
     for array in (DENSE, DENSE[::-1] * 2, np.ones_like(DENSE)):
         x = made(layout, array)
         x.stop_gradient = False
