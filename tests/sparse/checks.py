@@ -49,9 +49,7 @@ def check(function, reference, floats, integers=(), modes=("eager", "program", "
         if mode == "program":
             found = tensors(in_a_program(everything, floats, integers))
         else:
-            run = (
-                everything if mode == "eager" else yuloh.jit.to_static(everything)
-            )
+            run = everything if mode == "eager" else yuloh.jit.to_static(everything)
             found = run(*map(leaf, floats), *tensors(integers))
         assert_close(found[0], expected, note=mode)
         tolerance = 1e-5 * (1 + abs(middle))

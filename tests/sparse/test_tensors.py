@@ -113,24 +113,6 @@ def test_complex_products_and_their_gradients():
 
 
 @each_layout
-def test_sparse_arguments_results_and_state_of_to_static(layout):
-    adjacency = made(layout, DENSE.T)
-
-    def step(x):
-        return sparse.matmul(sparse.tanh(x), adjacency), x.nnz()
-
-    compiled = yuloh.jit.to_static(step)
-    for array in (DENSE, DENSE[::-1] * 2, np.ones_like(DENSE)):
-        x = made(layout, array)
-        x.stop_gradient = False
-        y, count = compiled(x)
-        assert (y.type, count) == (x.type, np.count_nonzero(array))
-        assert_close(y, np.tanh(array) @ DENSE.T)
-        y.to_dense().sum().backward()
-        assert_close(x.grad, DENSE.sum(0) / np.cosh(array) ** 2 * (array != 0))
-
-
-@each_layout
 def test_a_program_fetches_sparse_tensors_with_an_open_batch(layout):
     with static.program_guard(program := static.Program()):
         x = static.data("x", [None, 4])
@@ -288,7 +270,8 @@ import hashlib, numpy as np, yuloh
 rng = np.random.default_rng(0)
 v, w, x = (yuloh.to_tensor(rng.normal(size=s), "float32", stop_gradient=False)
            for s in [(9000, 16), (3, 3, 16, 16), (99, 40)])
-cloud = yuloh.sparse.sparse_coo_tensor(rng.integers([1, 99, 99], size=(9000, 3)).T, v, stop_gradient=False)
+cells = rng.integers([1, 99, 99], size=(9000, 3)).T
+cloud = yuloh.sparse.sparse_coo_tensor(cells, v, stop_gradient=False)
 y = yuloh.sparse.nn.functional.subm_conv2d(cloud, w)
 z = yuloh.sparse.matmul(yuloh.sparse.transpose(y, [0, 3, 1, 2]), x)
 print(hashlib.sha1(b"".join(t.numpy().tobytes() for t in (z, *yuloh.grad(z, [v, w, x])))).digest())

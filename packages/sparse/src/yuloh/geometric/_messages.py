@@ -18,9 +18,10 @@ from yuloh.extend import (
     reshaped,
     shape_of,
     stretched,
+    widened,
 )
 from yuloh.geometric._segments import averaged, check_rows, tallied
-from yuloh.sparse._arguments import broadcast, promoted, widened
+from yuloh.sparse._arguments import broadcast, promoted
 from yuloh.sparse._links import MESSAGES, extreme, gathered, sampled, segmented, take
 
 Message: TypeAlias = Literal["add", "sub", "mul", "div"]

@@ -21,8 +21,9 @@ from yuloh.extend import (
     public,
     reshaped,
     shape_of,
+    widened,
 )
-from yuloh.sparse._arguments import check_dense, vector, widened
+from yuloh.sparse._arguments import check_dense, vector
 from yuloh.sparse._links import segmented
 from yuloh.sparse._ordering import check_range
 

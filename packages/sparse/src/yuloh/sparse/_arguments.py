@@ -45,11 +45,6 @@ def promoted(*tensors: Tensor) -> list[Tensor]:
     return [as_type(x, dtype) for x in tensors]
 
 
-def widened(x: Tensor) -> Tensor:
-    """Return `x` in float32 if it is a narrower float, in which sums would drift or overflow."""
-    return as_type(x, yuloh.float32) if x.dtype.kind == "float" and x.dtype.itemsize < 4 else x
-
-
 def integers(value: Ints | int, what: str) -> tuple[int, ...]:
     """Return one integer, or a list or a tensor of them, as a tuple. In a graph some are open."""
     if isinstance(value, Tensor):

@@ -69,7 +69,15 @@ class SparseArray:
 
     def shares_indices(self, other: SparseArray) -> bool:
         """Return whether both are known to have the same entries in the same order."""
-        return list(map(id, self.parts[1:])) == list(map(id, other.parts[1:]))
+        if self.format != other.format:
+            return False
+        pairs = list(zip(self.parts[1:], other.parts[1:], strict=True))
+        if all(a is b for a, b in pairs):
+            return True
+        symbolic = any(
+            t.kind != "dense" for t in extend.types_of((*self.parts[1:], *other.parts[1:]))
+        )
+        return not symbolic and all(np.array_equal(*map(extend.to_host, pair)) for pair in pairs)
 
     def dispatch(
         self, op: Op, args: tuple[Tensor, ...], attrs: Mapping[str, object]
@@ -89,11 +97,7 @@ class SparseArray:
         if yuloh.is_grad_enabled() and not (x.stop_gradient and new.stop_gradient):
             raise ValueError("a sparse tensor is changed in place only where no gradient flows")
         other = entries_of(new, "what is written to a sparse tensor")
-        pairs = zip(self.parts[1:], other.array.parts[1:], strict=True)
-        if (other.shape, other.array.format) != (self.shape, self.format) or not (
-            self.shares_indices(other.array)
-            or all(np.array_equal(*map(extend.to_host, pair)) for pair in pairs)
-        ):
+        if other.shape != self.shape or not self.shares_indices(other.array):
             raise ValueError(
                 "only the values of a sparse tensor can change in place, but the new one has "
                 "other indices. Use it in place of the old one."

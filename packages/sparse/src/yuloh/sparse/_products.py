@@ -7,8 +7,18 @@ import operator
 
 import yuloh
 from yuloh import Tensor
-from yuloh.extend import as_type, below, deferred, differ, finish, public, reshaped, shape_of
-from yuloh.sparse._arguments import broadcast, check_dense, promoted, widened
+from yuloh.extend import (
+    as_type,
+    below,
+    deferred,
+    differ,
+    finish,
+    public,
+    reshaped,
+    shape_of,
+    widened,
+)
+from yuloh.sparse._arguments import broadcast, check_dense, promoted
 from yuloh.sparse._array import Entries, Order, entries_of, is_sparse, placed
 from yuloh.sparse._coordinates import Shape, linear
 from yuloh.sparse._links import bar, gathered, sampled

@@ -6,9 +6,9 @@ import math
 
 import yuloh
 from yuloh import Tensor, extend
-from yuloh.extend import as_type, deferred, differ, finish, public, reshaped
+from yuloh.extend import as_type, deferred, differ, finish, public, reshaped, widened
 from yuloh.sparse import _coordinates, _methods
-from yuloh.sparse._arguments import Ints, axis_of, integers, widened
+from yuloh.sparse._arguments import Ints, axis_of, integers
 from yuloh.sparse._array import Entries, Order, entries_of, placed
 from yuloh.sparse._coordinates import Shape
 from yuloh.sparse._links import take

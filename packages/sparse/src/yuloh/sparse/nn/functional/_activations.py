@@ -6,10 +6,10 @@ import math
 
 import yuloh
 from yuloh import Tensor
-from yuloh.extend import as_type, differ, finish, public, reshaped, shape_of
+from yuloh.extend import as_type, expect, finish, public, reshaped, shape_of, widened
 from yuloh.nn import functional
 from yuloh.sparse import _coordinates
-from yuloh.sparse._arguments import axis_of, check_dense, promoted, widened
+from yuloh.sparse._arguments import axis_of, check_dense, promoted
 from yuloh.sparse._array import Entries, entries_of
 from yuloh.sparse._links import segmented, take
 from yuloh.sparse._products import applied, dots
@@ -65,11 +65,6 @@ def softmax(x: Tensor, axis: int = -1, name: str | None = None) -> Tensor:
     return finish(entries.holding(values).tensor(), name)
 
 
-def _check_shape(what: str, x: Tensor, *shape: int) -> None:
-    if x.ndim != len(shape) or any(map(differ, shape_of(x), shape)):
-        raise ValueError(f"{what} must have shape {list(shape)}, not {list(shape_of(x))}")
-
-
 @public
 def attention(
     query: Tensor,
@@ -86,27 +81,24 @@ def attention(
     `[batch * heads, queries, keys]`. A zero in `key_padding_mask` (`[batch, keys]`) or in
     `attn_mask` (`[queries, keys]`) hides a pair too. A query that sees no key gives zeros.
     """
-    for what, x in (("query", query), ("key", key), ("value", value)):
-        if check_dense(what, x).ndim != 4 or x.dtype.kind != "float":
-            raise ValueError(
-                f"{what} must be floats with 4 axes, not {x.dtype.label}{list(shape_of(x))}"
-            )
-    (batch, heads, queries, width), keys = shape_of(query), shape_of(key)[2]
-    _check_shape("key", key, batch, heads, keys, width)
-    _check_shape("value", value, batch, heads, keys, shape_of(value)[3])
+    batch, heads, queries, width = expect("query", query, "batch", "heads", "queries", "width")
+    keys = expect("key", key, batch, heads, "keys", width)[2]
+    expect("value", value, batch, heads, keys, "width")
     pairs = entries_of(sparse_mask, "sparse_mask")
-    _check_shape("sparse_mask", sparse_mask, batch * heads, queries, keys)
+    expect("sparse_mask", sparse_mask, batch * heads, queries, keys, kind=None)
     pairs = in_shape(pairs.with_axes(3).distinct(), (batch, heads, queries, keys), 4)
-    query, key, value = promoted(query, key, value)
+    query, key, value = promoted(*map(check_dense, ("query", "key", "value"), (query, key, value)))
     scores = dots(widened(query) * width**-0.5, widened(key), pairs)
+    masks = []
     if key_padding_mask is not None:
-        _check_shape(
-            "key_padding_mask", check_dense("key_padding_mask", key_padding_mask), batch, keys
+        expect("key_padding_mask", key_padding_mask, batch, keys, kind=None)
+        masks.append(
+            reshaped(check_dense("key_padding_mask", key_padding_mask), (batch, 1, 1, keys))
         )
-        seen = pairs.array.read(reshaped(key_padding_mask, (batch, 1, 1, keys)))
-        scores = yuloh.where(seen != 0, scores, -math.inf)
     if attn_mask is not None:
-        _check_shape("attn_mask", check_dense("attn_mask", attn_mask), queries, keys)
-        scores = yuloh.where(pairs.array.read(attn_mask) != 0, scores, -math.inf)
+        expect("attn_mask", attn_mask, queries, keys, kind=None)
+        masks.append(check_dense("attn_mask", attn_mask))
+    for mask in masks:
+        scores = yuloh.where(pairs.array.read(mask) != 0, scores, -math.inf)
     result = applied(pairs.holding(_shares(scores, pairs, 3)), widened(value))
     return finish(as_type(result, query.dtype), name)
