@@ -134,13 +134,14 @@ class Region(Tracer):
     def note_user(self, tensor: Tensor) -> None:
         if self.closed or self.owns(tensor):
             return
-        self.parent.note_user(tensor)
         node, alias = tensor._node, alias_of(tensor)
+        storage = self.parent.stand_in(alias.storage)
+        if self.bases.get(storage) is (tensor if alias.base is None else alias.base):
+            return  # its history is from in here by now
+        self.parent.note_user(tensor)
         if node is not None and node not in self.reached:
-            storage = self.parent.stand_in(alias.storage)
-            if self.bases.get(storage) is not (tensor if alias.base is None else alias.base):
-                outer = snapshot(self.parent.value_of(tensor), node)
-                self.reached[node] = _Reached(outer, None if alias.path else storage)
+            outer = snapshot(self.parent.value_of(tensor), node)
+            self.reached[node] = _Reached(outer, None if alias.path else storage)
 
     def grad_slot(self, tensor: Tensor) -> GradSlot:
         if id(tensor) not in self.grad_slots:
