@@ -103,11 +103,6 @@ class Builder:
         self._seen = len(self.steps)
         return ref.buffer in steady
 
-    def store_all(self, stores: Sequence[tuple[Ref, Expr]]) -> None:
-        """Do several stores of one shape in a single pass. None may read what another writes."""
-        together = [Store(target, cast(expr, target.dtype)) for target, expr in stores]
-        self.steps.append(Loop(together[0].target.shape, together))
-
     def store(self, target: Ref, expr: Expr) -> None:
         """Write `expr`, whose loads have the shape of `target`."""
         if 0 not in target.shape:

@@ -39,7 +39,8 @@ def make(
     op: str, dtype: DType, *args: Expr, ref: Ref | None = None, value: float | Combine = 0
 ) -> Expr:
     """Return the expression with these parts."""
-    key = (op, dtype, args, ref, repr(value))  # by repr, 0.0 is not -0.0 and NaN is NaN
+    # By repr, 0.0 is not -0.0 and NaN is NaN.
+    key = (op, dtype, args, ref, repr(value) if op == "number" else value)
     found = _known.get(key)
     if found is None:
         found = _known[key] = Expr(op, dtype, args, ref, value)
@@ -68,18 +69,21 @@ def cast(expr: Expr, dtype: DType) -> Expr:
     return make("cast", dtype, expr)
 
 
+def _visit(expr: Expr, seen: dict[Expr, None]) -> None:
+    for arg in expr.args:
+        if arg not in seen:
+            if arg.args:
+                _visit(arg, seen)
+            else:
+                seen[arg] = None
+    seen[expr] = None
+
+
 def walk(roots: Iterable[Expr]) -> list[Expr]:
     """Return each part of `roots` once, after its arguments."""
     seen: dict[Expr, None] = {}
-
-    def visit(expr: Expr) -> None:
-        if expr not in seen:
-            for arg in expr.args:
-                visit(arg)
-            seen[expr] = None
-
     for root in roots:
-        visit(root)
+        _visit(root, seen)
     return list(seen)
 
 
@@ -95,7 +99,7 @@ def rewritten(root: Expr, replace: Callable[[Ref], Expr]) -> Expr:
         if expr.ref is not None:
             new[expr] = replace(expr.ref)
         else:
-            new[expr] = make(
-                expr.op, expr.dtype, *(new[arg] for arg in expr.args), value=expr.value
-            )
+            args = tuple([new[arg] for arg in expr.args])
+            same = args == expr.args
+            new[expr] = expr if same else make(expr.op, expr.dtype, *args, value=expr.value)
     return new[root]

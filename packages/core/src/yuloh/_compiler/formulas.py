@@ -50,6 +50,9 @@ Term: TypeAlias = "Element | float"
 
 def _together(terms: Sequence[Term]) -> list[Expr]:
     """Return `terms` in the dtype that NumPy would give them together."""
+    exprs = [term.expr for term in terms if isinstance(term, Element)]
+    if len(exprs) == len(terms) and exprs[0].dtype is exprs[-1].dtype and len(exprs) <= 2:
+        return exprs
     if not all(isinstance(term, Element | int | float) for term in terms):
         raise Unsupported
     dtype = FROM_NUMPY[np.result_type(*(t.dtype if isinstance(t, Element) else t for t in terms))]

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Iterable
 from typing import Final
 
 from yuloh._array.dtypes import working
-from yuloh._compiler.expressions import Expr, cast, load, make, rewritten, walk
-from yuloh._compiler.memory import Buffer, Ref
+from yuloh._compiler.expressions import Expr, cast, load, make, rewritten
+from yuloh._compiler.memory import Buffer
 from yuloh._compiler.steps import Loop, Step, Store, Template
 
 # A fold can feed later stores of its loop only if one thread takes the whole row, from its cache.
@@ -19,23 +18,17 @@ _MOST_PARTS: Final = 400
 _LOOK_BACK: Final = 16
 
 
-def _buffers(refs: Iterable[Ref]) -> set[Buffer]:
-    return {ref.buffer for ref in refs}
-
-
 def _must_follow(late: Step, early: Step) -> bool:
-    written = _buffers(late.writes)
-    touched = {buffer for buffer in written if not buffer.in_pieces} | _buffers(late.reads)
-    return not (
-        touched.isdisjoint(_buffers(early.writes)) and written.isdisjoint(_buffers(early.reads))
-    )
+    written, before = late.written_buffers, early.written_buffers
+    return (
+        not (late.read_buffers.isdisjoint(before) and written.isdisjoint(early.read_buffers))
+    ) or any(not buffer.in_pieces for buffer in written & before)
 
 
 def _share_data(a: Loop, b: Loop) -> bool:
     """Return whether one pass for both would save a pass over something as large as `a`."""
-    theirs = _buffers([*b.reads, *b.writes])
-    least = min(math.prod(a.shape), 2)
-    return any(ref.buffer in theirs and ref.buffer.size >= least for ref in a.reads)
+    common = (a.read_buffers & b.read_buffers) | (a.read_buffers & b.written_buffers)
+    return any(buffer.size >= min(math.prod(a.shape), 2) for buffer in common)
 
 
 def _stretched(store: Store, loop: Loop) -> Store | None:
@@ -63,7 +56,7 @@ def _joined(loop: Loop, original: Store) -> Loop | None:
     store = _stretched(original, loop)
     if store is None:
         return None
-    single, written = Loop(loop.shape, [store]), _buffers(loop.writes)
+    single, written = Loop(loop.shape, [store]), loop.written_buffers
     producers = {earlier.target: earlier for earlier in loop.stores}
     target = store.target
     if target.buffer in written and not target.buffer.in_pieces:
@@ -75,7 +68,7 @@ def _joined(loop: Loop, original: Store) -> Loop | None:
     # Memory may be overwritten only where this very point of the loop reads it.
     if any(r.buffer is target.buffer and (r != target or store.still_axes) for r in joined.reads):
         return None
-    parts = walk(s.expr for s in joined.stores)
+    parts = joined.parts
     if len(joined.reads) + len(joined.writes) > _MOST_OPERANDS or len(parts) > _MOST_PARTS:
         return None
     row_axes = {producers[r].still_axes for r in single.reads if r in producers} - {()}
@@ -123,15 +116,15 @@ def _without_dead_stores(steps: list[Step]) -> list[Step]:
                 stores = [store for store, on in zip(step.stores, live, strict=True) if on]
                 step = Loop(step.shape, stores, step.row)
             kept.append(step)
-            read |= _buffers(step.reads)
+            read |= step.read_buffers
     return kept[::-1]
 
 
 def fuse(steps: list[Step]) -> list[Step]:
-    """Return `steps`, in as few passes as can be found."""
+    """Return `steps`, whose loops have one store each, in as few passes as can be found."""
     merged: list[Step] = []
     for step in steps:
-        if isinstance(step, Loop) and len(step.stores) == 1:
+        if isinstance(step, Loop):
             _place(merged, step)
         else:
             merged.append(step)
@@ -140,8 +133,8 @@ def fuse(steps: list[Step]) -> list[Step]:
 
 def with_epilogues(steps: list[Step]) -> list[Step]:
     """Return `steps`, in which each template does the first loop that reads its result."""
-    readers = Counter(buffer for step in steps for buffer in _buffers(step.reads))
-    writers = Counter(buffer for step in steps for buffer in _buffers(step.writes))
+    readers = Counter(buffer for step in steps for buffer in step.read_buffers)
+    writers = Counter(buffer for step in steps for buffer in step.written_buffers)
     merged: list[Step] = []
     for step in steps:
         joined = None
@@ -150,11 +143,11 @@ def with_epilogues(steps: list[Step]) -> list[Step]:
             if not (isinstance(step, Loop) and isinstance(early, Template) and early.writes):
                 continue
             result = early.writes[0].buffer
-            if result not in _buffers(step.reads) or writers[result] > 1:
+            if result not in step.read_buffers or writers[result] > 1:
                 continue
             # The template waits for the loop, whose other operands may be later than it.
             waits = not any(_must_follow(later, early) for later in merged[index + 1 :])
-            if waits and _buffers(step.writes).isdisjoint(_buffers([*early.reads, *early.writes])):
+            if waits and not step.written_buffers & (early.read_buffers | early.written_buffers):
                 sole = readers[result] == 1 and result.role == "temporary"
                 joined = early.take_epilogue(step, sole_reader=sole)
             if joined is not None:

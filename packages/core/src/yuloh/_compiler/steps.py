@@ -9,8 +9,8 @@ from typing import NamedTuple, TypeAlias
 
 from yuloh._array.protocol import ArrayType
 from yuloh._array.shapes import Axes, Shape, memory_order
-from yuloh._compiler.expressions import Combine, Expr, loads
-from yuloh._compiler.memory import Ref
+from yuloh._compiler.expressions import Combine, Expr, walk
+from yuloh._compiler.memory import Buffer, Ref
 from yuloh._engine.modes import Attrs
 from yuloh._engine.op import Primitive
 
@@ -32,6 +32,23 @@ class Store(NamedTuple):
         return tuple(axis for axis, n in enumerate(shape) if n != 1 and not strides[axis])
 
 
+class _Touching:
+    """A step, as far as its order among others goes."""
+
+    reads: list[Ref]
+    writes: list[Ref]
+
+    @property
+    def read_buffers(self) -> frozenset[Buffer]:
+        """The buffers of `reads`."""
+        return frozenset([ref.buffer for ref in self.reads])
+
+    @property
+    def written_buffers(self) -> frozenset[Buffer]:
+        """The buffers of `writes`."""
+        return frozenset([ref.buffer for ref in self.writes])
+
+
 class Loop:
     """Stores that one pass over `shape` performs. Every `Ref` in them has that shape.
 
@@ -40,8 +57,11 @@ class Loop:
 
     def __init__(self, shape: Shape, stores: Sequence[Store], row: Axes = ()) -> None:
         self.shape, self.stores, self.row = shape, list(stores), row
-        self.reads: list[Ref] = loads(*(store.expr for store in stores))
+        self.parts: Sequence[Expr] = walk([store.expr for store in stores])
+        self.reads: list[Ref] = [part.ref for part in self.parts if part.ref is not None]
         self.writes: list[Ref] = [store.target for store in stores]
+        self.read_buffers = frozenset([ref.buffer for ref in self.reads])
+        self.written_buffers = frozenset([ref.buffer for ref in self.writes])
 
     def merged_axes(self) -> list[Axes]:
         """Return the axes in memory order, in runs that every operand walks as one axis."""
@@ -68,7 +88,7 @@ def order_of(shape: Shape, refs: Sequence[Ref]) -> Axes:
 
 
 @dataclass
-class HostCall:
+class HostCall(_Touching):
     """A primitive that runs its reference kernel."""
 
     op: Primitive
@@ -79,11 +99,9 @@ class HostCall:
     line: str | None
 
 
-class Template:
+class Template(_Touching):
     """A kernel that a backend schedules by hand."""
 
-    reads: list[Ref]
-    writes: list[Ref]
     epilogue: Loop | None = None
 
     def __str__(self) -> str:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+import contextlib
+import gc
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Final, cast
 
 from yuloh._array.dims import is_open
@@ -22,6 +24,18 @@ from yuloh._engine.tracer import Tracer
 
 if TYPE_CHECKING:
     from yuloh._tensor import Tensor
+
+
+@contextlib.contextmanager
+def collector_paused() -> Iterator[None]:
+    """Compiling makes many objects that stay. Searching them for cycles takes a third of it."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
 
 
 def _prepared(prologue: Prologue, args: Tensors, arrays: Sequence[Array]) -> Sequence[Array]:
@@ -133,7 +147,8 @@ class Executable:
         if modes.tracer is None:
             plan = self._plans.get(types)
             if plan is None and types not in self._plans:
-                plan = self._plans.keep(types, self._compile(types))
+                with collector_paused():
+                    plan = self._plans.keep(types, self._compile(types))
         writes = self.graph.writes
         if plan is None or plan.results is None or (writes and not self._writes_in_place(args)):
             return self._interpret(args)

@@ -53,7 +53,7 @@ def _choose_rows(loop: Loop, inner: _Axis, others: list[_Axis]) -> _Axis:
     )
 
 
-def _cycles_per_element(exprs: list[Expr], stores: int) -> float:
+def _cycles_per_element(exprs: Sequence[Expr], stores: int) -> float:
     costs = (12 if e.op in REAL_FUNCTIONS else 2 if e.op == "load" else 1 for e in exprs)
     return (sum(costs) + 3 * stores) / 16
 
@@ -88,8 +88,10 @@ def _text(expr: Expr, operands: Mapping[Ref, int]) -> str:
     return str(int(expr.value) if isinstance(expr.value, bool) else expr.value)
 
 
-class _Tiling:
-    def __init__(self, loop: Loop) -> None:
+class Tiling:
+    """The tiles of a loop. `cycles` is its cost for each element, if the loop does not show it."""
+
+    def __init__(self, loop: Loop, cycles: float | None = None) -> None:
         runs = reversed(loop.merged_axes())
         axes = [_Axis(math.prod(loop.shape[a] for a in run), run[-1]) for run in runs]
         axes += [_Axis(1, -1)] * (2 - len(axes))
@@ -97,8 +99,7 @@ class _Tiling:
         others = axes[1:]
         others.remove(self.rows)
         self.axes = [self.inner, self.rows, *others]
-        exprs = walk(store.expr for store in loop.stores)
-        cost = _cycles_per_element(exprs, len(loop.stores))
+        cost = cycles or _cycles_per_element(loop.parts, len(loop.stores))
         self.work = cost * math.prod(loop.shape)
         width, height = _blocks(loop, self.inner, self.rows, max(256, int(_TILE_WORK / cost)))
         self.blocks = [width, height, *[1] * len(others)]
@@ -181,7 +182,7 @@ def kernel_for(
 
 def launches_of(loop: Loop) -> Iterator[Launch]:
     """Yield the launches that perform `loop`."""
-    tiling = _Tiling(loop)
+    tiling = Tiling(loop)
     reads = {ref: tiling.add(ref) for ref in loop.reads}
     stores = [tiling.output(store) for store in loop.stores]
     kernel = kernel_for(tiling.accesses, reads, stores)

@@ -9,17 +9,16 @@ times as large, so small images use one axis.
 from __future__ import annotations
 
 import functools
-import itertools
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Final, NamedTuple, TypeAlias
+from collections.abc import Iterator, Sequence
+from typing import Final, NamedTuple
 
 from yuloh._array import dtypes
 from yuloh._array.shapes import Shape, packed_strides, replaced
 from yuloh._backends.cpu.contraction import Axis, Product, axes_of
 from yuloh._backends.cpu.launches import even_block, parts
+from yuloh._backends.cpu.stencil import Line, Stencil, Turn
 from yuloh._compiler.builder import Builder, Lazy, read
-from yuloh._compiler.formulas import Element
 from yuloh._compiler.memory import Ref, channels_last, in_pieces, temporary
 from yuloh._compiler.windows import Sliding, padded, windows
 
@@ -33,9 +32,6 @@ _MOST_AT_ONCE: Final = 1 << 19  # turned elements; a larger batch goes in parts 
 _MOST_FOR_ONE: Final = 1 << 26
 _MOST_PARTS: Final = 8
 _LINE: Final = 16  # points lie an odd number of these apart, in different sets of the cache
-
-Line: TypeAlias = Sequence[Element]
-Turn: TypeAlias = Callable[[Line], Line]
 
 
 def _from_inputs(d: Line) -> Line:
@@ -67,26 +63,16 @@ def _scaled(v: Line) -> Line:
     return [*(x * (1 / n) for n, x in zip(_DIVISORS, v, strict=False)), v[5]]
 
 
-def _turn(b: Builder, source: Ref, target: Ref, axes: int, turn: Turn) -> None:
-    """Write `source` to `target`, with `turn` applied along each of the last `axes` of both."""
+def _to_outputs(v: Line) -> Line:
+    return _moments(v, _OUTPUTS)
 
-    def at(ref: Ref, place: Shape) -> Ref:
-        moved = sum(i * stride for i, stride in zip(place, ref.strides[-axes:], strict=True))
-        return ref.arranged(ref.shape[:-axes], ref.strides[:-axes], moved)
 
-    size = source.shape[-1]
-    values: Mapping[Shape, Element]
-    values = {p: read(at(source, p)) for p in itertools.product(range(size), repeat=axes)}
-    for axis in range(axes):
-        values = {
-            replaced(first, axis, index): value
-            for first in values
-            if first[axis] == 0
-            for index, value in enumerate(
-                turn([values[replaced(first, axis, i)] for i in range(size)])
-            )
-        }
-    b.store_all([(at(target, place), value.expr) for place, value in values.items()])
+def _from_filters(g: Line) -> Line:
+    return _scaled(_evaluated(g))
+
+
+def _to_filters(v: Line) -> Line:
+    return _moments(_scaled(v), _TAPS)
 
 
 class Method(NamedTuple):
@@ -125,7 +111,7 @@ class Method(NamedTuple):
     def turned(self, b: Builder, tiles: Ref, turn: Turn, inner: int = 1) -> Ref:
         """Return the `tiles` at each point."""
         target = self.room(tiles.shape[: -self.axes], inner)
-        _turn(b, tiles, target, self.axes, turn)
+        b.steps.append(Stencil(tiles, target, self.axes, turn))
         return target
 
     def inputs(self, b: Builder, x: Lazy) -> Ref:
@@ -184,7 +170,7 @@ def _positions(items: Sequence[int], rank: int) -> Shape:
 def conv(b: Builder, x: Lazy, weight: Ref, method: Method) -> Ref:
     """Return the convolution of `x` with `weight`, which is [filters, channels, *window]."""
     (filters, channels), axes, rank = weight.shape[:2], method.axes, len(method.counts)
-    u = method.turned(b, weight, lambda g: _scaled(_evaluated(g)), int(weight.strides[1] == 1))
+    u = method.turned(b, weight, _from_filters, int(weight.strides[1] == 1))
     shape = (x.shape[0], filters, *method.covered)
     whole = in_pieces(temporary(shape, dtypes.float32, channels_last(len(shape))))
     for source, result in _batches(method.inputs(b, x), whole):
@@ -199,7 +185,7 @@ def conv(b: Builder, x: Lazy, weight: Ref, method: Method) -> Ref:
             [Axis(filters, b=u.strides[0], c=1)],
             [*taps, Axis(channels, 1, u.strides[1])],
         ).append_to(b)
-        _turn(b, m, tiles, axes, functools.partial(_moments, count=_OUTPUTS))
+        b.steps.append(Stencil(m, tiles, axes, _to_outputs))
     return whole.part((0,) * rank, method.counts)
 
 
@@ -222,7 +208,7 @@ def conv_weight(b: Builder, x: Lazy, g: Lazy, method: Method) -> Ref:
             axes_of(lengths, a=in_h, b=in_v),
         ).append_to(b)
         result = temporary((filters, channels, *window), dtypes.float32, channels_last(rank + 2))
-        _turn(b, u, result, axes, lambda values: _moments(_scaled(values), _TAPS))
+        b.steps.append(Stencil(u, result, axes, _to_filters))
         results.append(result)
     if len(results) == 1:
         return results[0]
