@@ -8,6 +8,8 @@ from typing import Final
 from yuloh._compiler.memory import Buffer
 
 ALIGNMENT: Final = 64
+# Buffers that a loop walks in step would otherwise begin in the same sets of the cache.
+_SKEW: Final = 256
 
 
 def plan_arena(uses: Sequence[Iterable[Buffer]]) -> tuple[dict[Buffer, int], int]:
@@ -23,6 +25,7 @@ def plan_arena(uses: Sequence[Iterable[Buffer]]) -> tuple[dict[Buffer, int], int
             if buffer in offsets:
                 continue
             size = -(-buffer.size * buffer.dtype.itemsize // ALIGNMENT) * ALIGNMENT
+            size += _SKEW * (size % 2048 == 0)
             start = 0
             for begin, end, _ in sorted(live):
                 if begin - start >= size:

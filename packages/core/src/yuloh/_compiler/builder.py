@@ -163,11 +163,12 @@ class Builder:
         else:
             value.expr = load(ref)
 
-    def share(self, value: Lazy) -> None:
+    def share(self, value: Lazy, *, stored_anyway: bool) -> None:
         """Store `value`, which has several users, if that is cheaper than each computing it."""
+        most = _MOST_PASSES - stored_anyway
         if value.expr.ref is not None:
             self._shared.add(value.expr.ref.buffer)
-        elif math.prod(value.shape) > 1 and len(_costly_parts(value)) >= _MOST_PASSES:
+        elif math.prod(value.shape) > 1 and len(_costly_parts(value)) >= most:
             self.in_memory(value)
 
     def _settle(self, value: Lazy, shape: Shape) -> None:

@@ -14,11 +14,14 @@ from yuloh._compiler.fusion import fuse, with_epilogues
 from yuloh._compiler.hoisting import hoisted
 from yuloh._compiler.lowering import Rule, lowered
 from yuloh._compiler.memory import Buffer, Ref, temporary
+from yuloh._compiler.patches import patch_sums, summed
 from yuloh._compiler.steps import HostCall, Schedule, Step
 from yuloh._engine.backend import Types
 from yuloh._engine.basics import RELAY
 from yuloh._engine.graph import Graph, Value
 from yuloh._engine.op import Op
+from yuloh._engine.views import View
+from yuloh._ops.matmul import MATMUL
 
 # Sees the name of a pass, the inputs, and the steps after it.
 Watcher: TypeAlias = Callable[[str, Sequence[Ref], Sequence[Step]], None]
@@ -71,6 +74,15 @@ def _write_back(b: Builder, news: Mapping[Ref, Lazy]) -> None:
         _copy(b, stored(done[target]), target)
 
 
+def _multiplied(graph: Graph) -> set[Value]:
+    """Return the values that a matrix product reads, or reads a view of."""
+    found: set[Value] = set()
+    for node in reversed(graph.nodes):
+        if node.op is MATMUL or (isinstance(node.op, View) and node.outputs[0] in found):
+            found.update(node.inputs)
+    return found
+
+
 def _steps(b: Builder, graph: Graph, inputs: list[Ref], templates: Mapping[Op, Rule]) -> list[Ref]:
     """Add the steps of `graph`, and return its outputs."""
     values: dict[Value, Lazy] = dict(zip(graph.inputs, map(stored, inputs), strict=True))
@@ -85,14 +97,21 @@ def _steps(b: Builder, graph: Graph, inputs: list[Ref], templates: Mapping[Op, R
     written = set(graph.writes.values())
     uses = Counter([*graph.outputs, *graph.writes.values()])
     uses.update(value for node in graph.nodes for value in node.inputs)
+    sums, multiplied = patch_sums(graph, uses), _multiplied(graph)
     for node in graph.nodes:
-        made = lowered(b, node, [lazy(value) for value in node.inputs], templates)
+        made: Sequence[Lazy | Ref]
+        if not node.outputs or node.outputs[0] not in sums:
+            made = lowered(b, node, [lazy(value) for value in node.inputs], templates)
+        elif (terms := sums[node.outputs[0]]) is not None:
+            made = [summed(b, node, terms, lazy)]
+        else:
+            continue
         for value, result in zip(node.outputs, made, strict=True):
             values[value] = result = stored(result) if isinstance(result, Ref) else result
             if uses[value] > 1:
                 result.template = None
                 if value not in written:
-                    b.share(result)
+                    b.share(result, stored_anyway=value in multiplied)
     taken: set[Buffer] = set()
     outputs = [_own(b, lazy(value), taken) for value in graph.outputs]
     _write_back(b, {inputs[index]: lazy(value) for index, value in graph.writes.items()})

@@ -59,13 +59,14 @@ def _slice_kernel(x: HostArray, cuts: tuple[Cut, ...]) -> HostArray:
     return part
 
 
-def _slice_strides(_: Shape, strides: Strides, cuts: tuple[Cut, ...]) -> tuple[Strides, int]:
+def slice_strides(_: Shape, strides: Strides, cuts: tuple[Cut, ...]) -> tuple[Strides, int]:
+    """Return the strides and the offset of a slice."""
     pairs = list(zip(cuts, strides, strict=True))
     offset = sum((cut[0] if isinstance(cut, tuple) else cut) * stride for cut, stride in pairs)
     return tuple(cut[2] * stride for cut, stride in pairs if isinstance(cut, tuple)), offset
 
 
-SLICE: Final = View("slice", infer=_slice_rule, kernel=_slice_kernel, restride=_slice_strides)
+SLICE: Final = View("slice", infer=_slice_rule, kernel=_slice_kernel, restride=slice_strides)
 
 
 def _from_front(position: int, size: int) -> int:

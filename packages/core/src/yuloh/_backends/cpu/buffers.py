@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import itertools
 import os
 import threading
 import weakref
@@ -21,10 +22,14 @@ _SPARE: Final = 1 << 26  # idle bytes that are always allowed
 _IDLE_SHARE: Final = 0.25  # and beyond those, this much of the most that was ever in use
 
 
+_turns: Final = itertools.count()
+
+
 def aligned(size: int) -> HostArray:
-    """Return `size` bytes that begin on a cache line."""
-    raw = np.empty(size + 64, np.uint8)
-    start = -raw.ctypes.data % 64
+    """Return `size` bytes that begin on a cache line, in another set of the cache than the last."""
+    skew = next(_turns) * 5 % 16 * 256
+    raw = np.empty(size + 64 + skew, np.uint8)
+    start = -raw.ctypes.data % 64 + skew
     return raw[start : start + size]
 
 

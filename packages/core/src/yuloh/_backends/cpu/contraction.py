@@ -21,6 +21,7 @@ from yuloh._compiler.memory import Ref, temporary
 from yuloh._compiler.steps import Loop, Step
 
 _USUAL_COLUMNS: Final = 192
+_TOO_LARGE_TO_CACHE: Final = 1 << 20
 # With more rows than this, packing a weight on every call costs too little to keep a copy of it.
 _MOST_ROWS_FOR_KEEPING: Final = 512
 
@@ -173,6 +174,10 @@ class Product(NativeTemplate):
         axes = [*self.batch, *self.m, *self.n]
         in_order = _merged([Axis(axis.length, c=axis.c) for axis in axes])
         if self._epilogue or self.splits > 1 or len(in_order) > 1 or not self.c.fills_buffer():
+            return None
+        # A task that takes part of each row reads other operands in runs too short to prefetch.
+        large = sum(ref.buffer.size >= _TOO_LARGE_TO_CACHE for ref in (*loop.reads, *loop.writes))
+        if self.share[1] < self.columns and large > 1 + sole_reader:
             return None
         tasks = [*(axis.length for axis in self.batch), parts(self.rows, self.share[0])]
         epilogue = Epilogue.of(loop, self.c, self.columns, tasks, in_place=sole_reader)

@@ -55,6 +55,7 @@ class Tile(NamedTuple):
     lanes: int
     cpu: Target
     resumes: bool = False  # whether outputs that combine hold totals already
+    kept: tuple[int, ...] = ()  # results that later passes over a row find in the scratch memory
 
 
 _TILE: Final = 0
@@ -66,7 +67,7 @@ class _Writer:
     def __init__(self, tile: Tile) -> None:
         self.tile, self.lanes = tile, tile.lanes
         self.f = kernel_function()
-        pointers, parameters, position, _ = self.f.args
+        pointers, parameters, position, self.scratch = self.f.args
         self.length, self.rows = (
             (
                 parameters.word(2 * axis) - position.word(axis) * parameters.word(2 * axis + 1)
@@ -90,6 +91,8 @@ class _Writer:
                 max((self.stages[arg] for arg in step.args), default=0) + (step.op == "fold")
             )
         self.known: dict[int, Value] = {}
+        self.stashed: set[int] = set()  # by earlier passes
+        self.stashing: set[int] = set()
         self.column: Value = self.f.constant(I64, 0)
         self.mask: Value | None = None
 
@@ -147,7 +150,14 @@ class _Writer:
                 value, self.mask or self.f.constant(value.type.of("i1"), 1)
             )
 
+    def _stash(self, index: int) -> Value:
+        slot = self.column * len(self.tile.kept) + self.tile.kept.index(index) * self.lanes
+        return self.scratch.moved(slot, 4)
+
     def _value(self, index: int) -> Value:
+        if index in self.stashed and index not in self.known:
+            dtype = self.tile.instructions[index].dtype
+            self.known[index] = self._stash(index).load(self._type(dtype))
         if index not in self.known:
             step = self.tile.instructions[index]
             args = [self._value(arg) for arg in step.args]
@@ -162,6 +172,9 @@ class _Writer:
             else:
                 value = elements.apply(step.op, source, args)
             self.known[index] = value
+            if index in self.tile.kept and self.levels[index] == _LANE:
+                self._stash(index).store(value)
+                self.stashing.add(index)
         return self.known[index]
 
     def _compute(self, level: int, stage: int) -> None:
@@ -182,6 +195,7 @@ class _Writer:
             self.mask = self.f.counting(left.type) < left
             body()
         self.known, self.mask = outer, None
+        self.stashed |= self.stashing
 
     def _identity(self, combine: str, dtype: DType) -> Value:
         return self.f.constant(self._type(dtype), elements.identity(combine, dtype))

@@ -23,6 +23,7 @@ _COLUMN_BLOCK: Final = 1024  # running totals for this many columns stay in the 
 _SUMMED_ROWS: Final = (32, 512)  # enough to make totals worth storing; few enough to stay accurate
 _SUMMED_RUN: Final = 4096  # a longer run of float32 additions drifts
 _TRANSPOSED_BLOCK: Final = 64
+_LONGEST_KEPT_ROW, _MOST_KEPT = 1 << 14, 2  # these fit in a thread's scratch memory
 _POLYNOMIALS: Final = frozenset({"exp", "expm1", "log", "log1p", "tanh", "erf"})
 
 
@@ -166,6 +167,7 @@ def kernel_for(
     stores: Sequence[tuple[int, Expr, str | None]],
     *,
     resumes: bool = False,
+    kept: Sequence[Expr] = (),
 ) -> int:
     """Return the address of the tile kernel for these `stores`. Numbers refer to `accesses`."""
     order = {expr: index for index, expr in enumerate(walk(expr for _, expr, _ in stores))}
@@ -177,7 +179,17 @@ def kernel_for(
     # A polynomial is one long chain of dependent steps, so two vectors at once run faster.
     chained = any(e.op in _POLYNOMIALS and e.dtype.itemsize == 4 for e in order)
     lanes = target().vector_bytes // (2 if chained else 4)
-    return tile_kernel(Tile(tuple(accesses), instructions, outputs, lanes, target(), resumes))
+    stashed = tuple(order[expr] for expr in kept)
+    tile = Tile(tuple(accesses), instructions, outputs, lanes, target(), resumes, stashed)
+    return tile_kernel(tile)
+
+
+def _worth_keeping(loop: Loop, length: int) -> list[Expr]:
+    """Return the slow results that a fold needs, for a row of this `length` to compute once."""
+    if not loop.row or length > _LONGEST_KEPT_ROW:
+        return []
+    folded = walk(part for part in loop.parts if part.op == "fold")
+    return [e for e in folded if e.op in _POLYNOMIALS and e.dtype.itemsize == 4][:_MOST_KEPT]
 
 
 def launches_of(loop: Loop) -> Iterator[Launch]:
@@ -185,7 +197,8 @@ def launches_of(loop: Loop) -> Iterator[Launch]:
     tiling = Tiling(loop)
     reads = {ref: tiling.add(ref) for ref in loop.reads}
     stores = [tiling.output(store) for store in loop.stores]
-    kernel = kernel_for(tiling.accesses, reads, stores)
+    kept = _worth_keeping(loop, tiling.inner.length)
+    kernel = kernel_for(tiling.accesses, reads, stores, kept=kept)
     yield Launch(kernel, tiling.grid, tiling.operands, tiling.parameters, tiling.work)
     for rest in tiling.unfinished:
         yield from launches_of(rest)

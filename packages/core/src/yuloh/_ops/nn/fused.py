@@ -14,6 +14,7 @@ from typing import (
 )
 
 from yuloh._array import dtypes
+from yuloh._array.dims import is_open
 from yuloh._array.shapes import (
     Axes,
     replaced,
@@ -36,12 +37,14 @@ from yuloh._ops.matmul import product
 from yuloh._ops.random_bits import unit_uniform
 from yuloh._ops.reduction import MAX, average, widened
 from yuloh._ops.shaping import swapped
-from yuloh._ops.slicing import sliced
+from yuloh._ops.slicing import CONCAT, sliced
 from yuloh._ops.special import ERF
 from yuloh._ops.trigonometry import TANH
 
 if TYPE_CHECKING:
     from yuloh._tensor import Tensor
+
+_WORTH_CUTTING: Final = 1 << 18  # scores
 
 _RELU_GRAD: Final[Elementwise] = Elementwise(
     "relu_grad",
@@ -206,17 +209,47 @@ def attention(
 
     A boolean mask is true where a query may attend. With a `Draw`, weights drop out at rate `p`.
     """
+    queries, keys = shape_of(query)[-2], shape_of(key)[-2]
+    scores = math.prod(shape_of(query)[:-1]) * keys
+    plain = causal and mask is None and noise_key is None and not is_open(scores)
+    if plain and scores >= _WORTH_CUTTING and 128 <= queries <= keys:
+        # A run of queries skips the keys after its last, which saves three eighths of the work.
+        axis, step = query.ndim - 2, -(-queries // 64) * 16
+        runs = [(first, min(first + step, queries)) for first in range(0, queries, step)]
+        parts = [
+            _attended(
+                sliced(query, axis, first, end - first), sliced(key, axis, 0, end),
+                sliced(value, axis, 0, end), None, None, None, scale, first, p,
+            )
+            for first, end in runs
+        ]  # fmt: skip
+        return CONCAT(*parts, axis=axis)
+    noise = noise_key, noise_start
+    return _attended(query, key, value, mask, *noise, scale, 0 if causal else None, p)
+
+
+def _attended(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    mask: Tensor | None,
+    noise_key: Tensor | None,
+    noise_start: Tensor | None,
+    scale: float,
+    first: int | None,  # the last key that the first query sees, if attention is causal
+    p: float,
+) -> Tensor:
     scores = widened(product(query, swapped(key))) * scale
     last = scores.ndim - 1
     if mask is not None:
         scores = (
             WHERE(mask, scores, -math.inf) if mask.dtype is dtypes.bool else scores + widened(mask)
         )
-    if causal:
+    if first is not None:
         rows, columns = (
             as_type(positions(scores, axis), dtypes.int32) for axis in (last - 1, last)
         )
-        scores = WHERE(columns <= rows, scores, -math.inf)
+        scores = WHERE(columns <= rows + first, scores, -math.inf)
     weights = softmax(scores, axis=last)
     if noise_key is not None and noise_start is not None:
         weights = dropout(weights, noise_key, noise_start, p=p, scale=1 / (1 - p) if p < 1 else 0.0)

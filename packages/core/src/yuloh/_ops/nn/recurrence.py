@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Final, Literal, NamedTuple, TypeAlias
 from yuloh._array.dims import differ
 from yuloh._array.protocol import ArrayType, Spec
 from yuloh._engine.basics import as_type
-from yuloh._engine.composite import fused
+from yuloh._engine.composite import fused, fused_step
 from yuloh._engine.modes import Tensors, modes
 from yuloh._engine.tensor import fresh, shape_of
 from yuloh._engine.views import SUM, reshaped
@@ -97,11 +97,18 @@ def _step(
     return (*after, gates) if keep else after
 
 
-@fused
+@fused_step
+def _sweep_step(
+    x: Tensor, hh: Tensor, *rest: Tensor | None, mode: Mode, keep: bool
+) -> tuple[Tensor, ...]:
+    return _step(x, hh, *rest, mode=mode, keep=keep)  # type: ignore[arg-type]  # passed on as it is
+
+
+@fused_step
 def _step_back(
-    apart: Tensor | None,
     gates: Tensor,
     hh: Tensor,
+    apart: Tensor | None,
     ho: Tensor | None,
     live: Tensor | None,
     seed: Tensor,
@@ -163,7 +170,7 @@ def _sweep(
     count, inputs = len(states), frames(x)[:: -1 if reverse else 1]
     outputs, kept = [], []
     for step, rows in zip(inputs, _in_order(live, len(inputs), reverse), strict=True):
-        after = _step(step, hh, bias, ho, rows, *states, mode=mode, keep=bool(keep))
+        after = _sweep_step(step, hh, bias, ho, rows, *states, mode=mode, keep=bool(keep))
         if keep:
             kept.append((after[count], *states))
         states = after[:count]
@@ -191,7 +198,7 @@ def _sweep_back(
     sequences = x if mode == "GRU" else None, live, seeds[0], *kept
     carried, count, found = seeds[1:], len(states), []
     for apart, rows, seed, gates, *before in zip(*map(backwards, sequences), strict=True):
-        grads = _step_back(apart, gates, hh, ho, rows, seed, *before, *carried, mode=mode)
+        grads = _step_back(gates, hh, apart, ho, rows, seed, *before, *carried, mode=mode)
         carried = grads[:count]
         found.append(grads[count:])
     of_gates, *rest = (_stacked(steps, not reverse) for steps in zip(*found, strict=True))
