@@ -174,6 +174,21 @@ def test_causal_attention(level):
     compare(attend, *[(2, 37, 3, 20)] * 3)
 
 
+@pytest.mark.parametrize(("queries", "keys"), [(150, 150), (131, 200)])
+def test_causal_attention_in_runs_of_queries(queries, keys):
+    rng = np.random.default_rng(0)
+    q, k, v = (rng.normal(size=(4, 3, n, 8)) for n in (queries, keys, keys))
+    weights = np.tril(np.exp(0.3 * q @ k.swapaxes(2, 3)))
+    expected = weights / weights.sum(3, keepdims=True) @ v
+
+    def attend(*parts):
+        return fused.attention(*parts, None, None, None, scale=0.3, causal=True, p=0.0)
+
+    actual = attend(*(yuloh.to_tensor(x, "float32") for x in (q, k, v)))
+    np.testing.assert_allclose(actual.numpy(), expected, atol=1e-5)
+    compare(attend, q.shape, k.shape, v.shape)
+
+
 def test_embedding_gradient(level):
     ids = yuloh.to_tensor(np.random.default_rng(0).integers(-30, 30, (9, 11)))
     compare(lambda table: GATHER(table, ids, axis=0), (30, 203))

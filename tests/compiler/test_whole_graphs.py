@@ -164,3 +164,36 @@ def test_the_listing_shows_each_pass_and_the_source():
     text = executable.explain(types_of((x, *state)))
     for part in ("inlining", "lowering", "epilogues", "folding", "planning memory", "@kernel"):
         assert part in text
+
+
+@pytest.mark.parametrize(
+    "pieces",
+    [
+        lambda x: [x[:, 0], x[:, 1], x[:, 2]],
+        lambda x: [x[:, 0], x[:, 2]],
+        lambda x: [x[:20], x[:30], x[10:, :, ::-2]],
+        lambda x: [x[5:], x, x[::2], x[1::2]],
+    ],
+)
+def test_gradients_of_slices_are_added_where_they_lie(pieces):
+    def gradient(x):
+        with yuloh.enable_grad():
+            x = x.detach()
+            x.stop_gradient = False
+            total = sum((n * piece * piece).sum() for n, piece in enumerate(pieces(x), 1))
+            return yuloh.grad(total, x)
+
+    args = random((40, 3, 50))
+    assert_same(trace(gradient, types_of(args)), gradient, args)
+
+
+def test_large_results_of_host_calls_are_used_where_they_lie():
+    def function(x):
+        ordered = yuloh.sort(x * 2, axis=1)
+        return [yuloh.cumsum(ordered.T + 1, axis=1).T, ordered[3:5] * 2, yuloh.cumsum(x, axis=0)]
+
+    args = random((150, 170))
+    traced = trace(function, types_of(args))
+    first = traced(args)[0]
+    assert_same(traced, function, random((150, 170)))
+    assert not np.shares_memory(np.from_dlpack(first), np.from_dlpack(traced(args)[0]))

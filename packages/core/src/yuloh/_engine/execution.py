@@ -177,13 +177,17 @@ class _Captured:
 
     def __init__(self, storage: Storage, users: Iterable[Tensor]) -> None:
         self._storage, self._users = storage, list(users)
+        self._root = storage.root()
 
     def current(self) -> Tensor:
-        if all(alias_of(user).storage is self._storage for user in self._users):
-            return self._storage.root()
-        if len(self._users) > 1:
-            raise RuntimeError("tensors that shared memory when this graph was built no longer do")
-        return self._users[0]
+        for user in self._users:
+            if (user._alias or alias_of(user)).storage is not self._storage:
+                if len(self._users) == 1:
+                    return user
+                raise RuntimeError(
+                    "tensors that shared memory when this graph was built no longer do"
+                )
+        return self._root
 
 
 class _Gradient:

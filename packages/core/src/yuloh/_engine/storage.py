@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Final, NamedTuple
@@ -70,6 +71,7 @@ class Layout(NamedTuple):
     offset: int
 
 
+@functools.lru_cache(maxsize=4096)
 def whole(type: ArrayType) -> Layout:
     """Return the layout of a tensor that is no view."""
     return Layout(packed_strides(type.shape), 0)

@@ -7,14 +7,14 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Final, TypeAlias, TypeVar, cast
 
 from yuloh._array.places import CPU
-from yuloh._array.protocol import ArrayType, HostArray, Spec
+from yuloh._array.protocol import ArrayType, HostArray, Spec, array_type
 from yuloh._engine.backward import backpropagate
 from yuloh._engine.basics import filled
 from yuloh._engine.grads import set_wants_grad
 from yuloh._engine.modes import Attrs, Tensors, grad_mode, intercepting, modes, tracing
 from yuloh._engine.op import Primitive
 from yuloh._engine.tape import Call, Grads
-from yuloh._engine.tensor import fresh, from_host, shape_of, to_host
+from yuloh._engine.tensor import fresh, from_host, shape_of, to_host, wrap
 from yuloh._engine.views import SAME, as_attrs, detached
 from yuloh._ops.slicing import SLICE, cuts_along, stack
 
@@ -43,6 +43,16 @@ def frames(x: Tensor) -> Sequence[Tensor]:
         return _UNSTACK.many(x)
     rest = cuts_along(shape, 0, 0)[1:]
     return [SLICE(x, cuts=(index, *rest)) for index in range(shape[0])]
+
+
+def memory_of_frames(x: Tensor) -> list[Tensor]:
+    """Return the memory of `x[0]`, `x[1]` and so on, for the kernel of a `Loop`.
+
+    These cost far less than views. A write changes `x` without its knowing.
+    """
+    type, data = fresh(x)._type, cast(HostArray, x._data)  # every backend's arrays index alike
+    each = array_type(type.shape[1:], type.dtype, type.place, type.strides[1:])
+    return [wrap(data[index, ...], each) for index in range(type.shape[0])]
 
 
 def gradients(
@@ -80,7 +90,7 @@ class Loop(Primitive):
 
     It is one node on the tape and in a graph. `body(*tensors, **attrs)` returns tensors, which
     `infer(*types, **attrs)` describes; an argument may be None. Gradients of any order come from
-    running the body again.
+    running the body again. `forward` is a quicker body that need not record or be traced.
 
     `backward(needs, seeds, kept, *tensors, **attrs)` is a better way to the first gradients. With
     the option `keep=n`, the last `n` results are `kept` for it and have no gradient of their own;
@@ -93,10 +103,12 @@ class Loop(Primitive):
         *,
         infer: Callable[..., list[Spec]],
         body: Callable[..., Sequence[Tensor]],
+        forward: Callable[..., Sequence[Tensor]] | None = None,
         backward: Callable[..., Sequence[Tensor]] | None = None,
     ) -> None:
         super().__init__(name, infer=self._specs, kernel=self._kernel, widens=False)
         self._infer, self._body, self._backward = infer, body, backward
+        self._quick = forward or body
 
     def results(self, *args: Tensor | None, **attrs: object) -> Tensors:
         """Return all the results."""
@@ -114,7 +126,8 @@ class Loop(Primitive):
 
     def run(self, *args: Tensor, **attrs: object) -> Sequence[Tensor]:
         """Return the results by the quickest operations. This is the kernel for any device."""
-        return self.expand(*args, **attrs)
+        spread, options = _spread(args, attrs, None)
+        return self._quick(*spread, **options)
 
     def _kernel(self, *arrays: HostArray, **attrs: object) -> list[HostArray]:
         with tracing(None), intercepting(), grad_mode(False):

@@ -12,16 +12,17 @@ from typing import TYPE_CHECKING, Final, Literal, NamedTuple, TypeAlias
 
 from yuloh._array.dims import differ
 from yuloh._array.protocol import ArrayType, Spec
-from yuloh._engine.basics import as_type
+from yuloh._engine.basics import FILL, as_type, copy, filled
 from yuloh._engine.composite import fused, fused_step
 from yuloh._engine.modes import Tensors, modes
+from yuloh._engine.mutation import write
 from yuloh._engine.tensor import fresh, shape_of
 from yuloh._engine.views import SUM, reshaped
 from yuloh._ops.comparison import WHERE
 from yuloh._ops.matmul import MATMUL, product
 from yuloh._ops.nn.formulas import check_axes, check_float, check_shape
 from yuloh._ops.nn.fused import RELU, linear
-from yuloh._ops.nn.loops import Loop, frames, gradients
+from yuloh._ops.nn.loops import Loop, frames, gradients, memory_of_frames
 from yuloh._ops.reduction import widened
 from yuloh._ops.shaping import swapped
 from yuloh._ops.slicing import CONCAT, sliced
@@ -98,10 +99,22 @@ def _step(
 
 
 @fused_step
-def _sweep_step(
-    x: Tensor, hh: Tensor, *rest: Tensor | None, mode: Mode, keep: bool
-) -> tuple[Tensor, ...]:
-    return _step(x, hh, *rest, mode=mode, keep=keep)  # type: ignore[arg-type]  # passed on as it is
+def _step_into(
+    x: Tensor,
+    hh: Tensor,
+    bias: Tensor | None,
+    ho: Tensor | None,
+    live: Tensor | None,
+    gates: Tensor | None,
+    *states_and_next: Tensor,
+    mode: Mode,
+) -> None:
+    """Write the results of `_step` to the next states, and to `gates` if that is given."""
+    count = len(states_and_next) // 2
+    found = _step(x, hh, bias, ho, live, *states_and_next[:count], mode=mode, keep=True)
+    for target, new in zip((*states_and_next[count:], gates), found, strict=True):
+        if target is not None:
+            write(target, new)
 
 
 @fused_step
@@ -112,10 +125,14 @@ def _step_back(
     ho: Tensor | None,
     live: Tensor | None,
     seed: Tensor,
+    of_all_gates: Tensor,
     *states_and_grads: Tensor,
     mode: Mode,
 ) -> tuple[Tensor, ...]:
-    """Return the gradients of the earlier states and `gates`, and of `apart` or `ho` if given."""
+    """Return the gradients of the earlier states, and of `apart` or `ho` if given.
+
+    That of `gates` is written to `of_all_gates`.
+    """
     count = len(states_and_grads) // 2
     states, (latest, *others) = states_and_grads[:count], states_and_grads[count:]
     parts = _gates(mode, gates, apart)
@@ -131,7 +148,8 @@ def _step_back(
     earlier = MATMUL(joined, hh)
     if mode == "GRU" or live is not None:
         earlier = earlier + grads[0]
-    return earlier, *grads[1:count], joined, *([CONCAT(*rest, axis=1)] if rest else [])
+    write(of_all_gates, joined)
+    return earlier, *grads[1:count], *([CONCAT(*rest, axis=1)] if rest else [])
 
 
 def _stacked(steps: Sequence[Tensor], reverse: bool) -> Tensor:
@@ -141,6 +159,10 @@ def _stacked(steps: Sequence[Tensor], reverse: bool) -> Tensor:
 
 def _in_order(x: Tensor | None, length: int, reverse: bool) -> Sequence[Tensor | None]:
     return [None] * length if x is None else frames(x)[:: -1 if reverse else 1]
+
+
+def _memory(x: Tensor | None, length: int, reverse: bool) -> Sequence[Tensor | None]:
+    return [None] * length if x is None else memory_of_frames(x)[:: -1 if reverse else 1]
 
 
 def _sweep_rule(x: ArrayType, *rest: ArrayType, keep: int, **_: object) -> list[Spec]:
@@ -170,13 +192,39 @@ def _sweep(
     count, inputs = len(states), frames(x)[:: -1 if reverse else 1]
     outputs, kept = [], []
     for step, rows in zip(inputs, _in_order(live, len(inputs), reverse), strict=True):
-        after = _sweep_step(step, hh, bias, ho, rows, *states, mode=mode, keep=bool(keep))
+        after = _step(step, hh, bias, ho, rows, *states, mode=mode, keep=bool(keep))
         if keep:
             kept.append((after[count], *states))
         states = after[:count]
         outputs.append(states[0])
     histories = [_stacked(history, reverse) for history in zip(*kept, strict=True)]
     return [_stacked(outputs, reverse), *states, *histories]
+
+
+def _sweep_in_place(
+    x: Tensor,
+    hh: Tensor,
+    bias: Tensor | None,
+    ho: Tensor | None,
+    live: Tensor | None,
+    *states: Tensor,
+    mode: Mode,
+    reverse: bool,
+    keep: int,
+) -> list[Tensor]:
+    """Do `_sweep`, with each step writing straight into the whole sequence's results."""
+    length, gates = shape_of(x)[0], filled(x, 0) if keep else None
+    # Each state has one frame more than there are steps, and begins at one end or the other.
+    tracks = [
+        FILL(s, shape=(length + 1, *shape_of(s)), dtype=s.dtype, place=s.place) for s in states
+    ]
+    moments = [*zip(*(memory_of_frames(t)[:: -1 if reverse else 1] for t in tracks), strict=True)]
+    sequences = (_memory(sequence, length, reverse) for sequence in (x, live, gates))
+    for time, (step, rows, kept) in enumerate(zip(*sequences, strict=True)):
+        _step_into(step, hh, bias, ho, rows, kept, *moments[time], *moments[time + 1], mode=mode)
+    results = [*map(copy, (sliced(tracks[0], 0, int(not reverse), length), *moments[-1]))]
+    earlier = [sliced(track, 0, int(reverse), length) for track in tracks]
+    return results if gates is None else [*results, gates, *earlier]
 
 
 def _sweep_back(
@@ -194,14 +242,15 @@ def _sweep_back(
     keep: int,  # noqa: ARG001
 ) -> list[Tensor]:
     length, batch, width = shape_of(x)
-    backwards = functools.partial(_in_order, length=length, reverse=not reverse)
-    sequences = x if mode == "GRU" else None, live, seeds[0], *kept
+    backwards = functools.partial(_memory, length=length, reverse=not reverse)
+    of_gates = filled(x, 0)
+    sequences = x if mode == "GRU" else None, live, seeds[0], of_gates, *kept
     carried, count, found = seeds[1:], len(states), []
-    for apart, rows, seed, gates, *before in zip(*map(backwards, sequences), strict=True):
-        grads = _step_back(gates, hh, apart, ho, rows, seed, *before, *carried, mode=mode)
+    for apart, rows, seed, target, gates, *before in zip(*map(backwards, sequences), strict=True):
+        grads = _step_back(gates, hh, apart, ho, rows, seed, target, *before, *carried, mode=mode)
         carried = grads[:count]
         found.append(grads[count:])
-    of_gates, *rest = (_stacked(steps, not reverse) for steps in zip(*found, strict=True))
+    rest = [_stacked(steps, not reverse) for steps in zip(*found, strict=True)]
     tall = reshaped(of_gates, (length * batch, width))
     makers: list[Callable[[], Tensor]] = [
         lambda: rest[0] if mode == "GRU" else of_gates,
@@ -215,7 +264,9 @@ def _sweep_back(
     ]
 
 
-_SWEEP: Final = Loop("rnn", infer=_sweep_rule, body=_sweep, backward=_sweep_back)
+_SWEEP: Final = Loop(
+    "rnn", infer=_sweep_rule, body=_sweep, forward=_sweep_in_place, backward=_sweep_back
+)
 
 
 def _fitted(mode: Mode, states: Tensors, weights: Weights, batch: int) -> Tensors:
