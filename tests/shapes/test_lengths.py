@@ -96,3 +96,20 @@ def test_tensor_arrays():
         array_read(array, -1)
     with pytest.raises(TypeError, match="int64 cannot start with float32"):
         create_array("int64", array)
+
+
+def test_a_constant_may_appear_twice_in_a_computed_shape():
+    with yuloh.static.program_guard(yuloh.static.Program()):
+        x = yuloh.static.data("x", [None, 4])
+        twos = [yuloh.full([], 2, "int64") for _ in range(2)]
+        assert yuloh.reshape(x, yuloh.stack([yuloh.shape(x)[0], *twos])).shape == [-1, 2, 2]
+
+
+def test_lengths_that_share_their_parts_are_visited_once():
+    with yuloh.static.program_guard(program := yuloh.static.Program()):
+        y, shape = yuloh.static.data("x", [None, 4]), yuloh.static.data("shape", [3], "int64")
+        for _ in range(14):  # each length depends on all those before it
+            y = yuloh.reshape(y, shape)
+    feed = {"x": np.arange(8, dtype="float32").reshape(2, 4), "shape": np.array([2, -1, 2])}
+    [found] = yuloh.static.Executor().run(program, feed, [y])
+    np.testing.assert_array_equal(found, feed["x"].reshape(2, 2, 2))

@@ -181,20 +181,26 @@ def below(a: int, b: int) -> bool:
     return not (is_open(a) or is_open(b)) and a < b
 
 
-def unknowns(value: object) -> Iterator[Dim]:
+def unknowns(value: object, seen: set[Factor] | None = None) -> Iterator[Dim]:
     """Yield the unknown lengths that `value` depends on: a length, or tuples that hold some."""
     if isinstance(value, tuple):
+        seen = set() if seen is None else seen
         for item in value:
-            yield from unknowns(item)
+            if isinstance(item, tuple | Dim):
+                yield from unknowns(item, seen)
     elif isinstance(value, Dim):
+        seen = set() if seen is None else seen
         for factor in (factor for monomial, _ in value.terms for factor, _ in monomial):
-            yield from unknowns(factor.operands) if factor.function else [_opaque(factor)]
+            if factor not in seen:  # lengths share parts, and may reach one in very many ways
+                seen.add(factor)
+                yield from unknowns(factor.operands, seen) if factor.function else [_opaque(factor)]
 
 
-def resolve(value: T, known: Mapping[Dim, int]) -> T:
+def resolve(value: T, known: Mapping[Dim, int], done: dict[Factor, float] | None = None) -> T:
     """Put the `known` lengths into `value`: a length, or tuples that hold some."""
+    done = {} if done is None else done
     if isinstance(value, tuple) and any(True for _ in unknowns(value)):
-        return cast(T, tuple(resolve(item, known) for item in value))  # the same structure
+        return cast(T, tuple(resolve(item, known, done) for item in value))  # the same structure
     if not isinstance(value, Dim):
         return value
     total: float = 0
@@ -203,11 +209,11 @@ def resolve(value: T, known: Mapping[Dim, int]) -> T:
         for factor, power in monomial:
             if factor.function is None:
                 unknown = _opaque(factor)
-                number: float = known.get(unknown, cast(int, unknown))
-            else:
-                operands = cast("tuple[int, ...]", resolve(factor.operands, known))
-                number = deferred(cast("Callable[..., int]", factor.function), *operands)
+                done[factor] = known.get(unknown, cast(int, unknown))
+            elif factor not in done:
+                operands = cast("tuple[int, ...]", resolve(factor.operands, known, done))
+                done[factor] = deferred(cast("Callable[..., int]", factor.function), *operands)
             for _ in range(power):
-                term = term * number
+                term = term * done[factor]
         total = total + term
     return cast(T, total)  # a length stands in for a length

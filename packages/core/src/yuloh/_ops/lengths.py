@@ -48,7 +48,9 @@ def _folded(value: Value, known: dict[Value, HostArray | None]) -> HostArray | N
     if dtype not in (dtypes.int32, dtypes.int64) or is_open(size) or size > _LONGEST:
         return None
     if node is None:
-        return None if value.constant is None else to_host(value.constant).astype(object)
+        if value.constant is not None:
+            known[value] = to_host(value.constant).astype(object)
+        return known[value]
     op, attrs = node.op, node.attrs
     operands = [_folded(source, known) for source in node.inputs]
     if any(operand is None for operand in operands):
