@@ -15,7 +15,7 @@ Examples:
 
 from yuloh._array.dims import below, deferred, differ, is_open, open_dim
 from yuloh._array.dtypes import DTypeLike, as_dtype
-from yuloh._array.places import Place, PlaceLike
+from yuloh._array.places import Place, PlaceLike, as_place
 from yuloh._array.protocol import Array, ArrayType, HostArray, Spec, array_type
 from yuloh._engine.backward import after_backward, on_gradient
 from yuloh._engine.basics import Reduction, as_type
@@ -72,6 +72,7 @@ __all__ = [
     "after_backward",
     "array_type",
     "as_dtype",
+    "as_place",
     "as_type",
     "assemble",
     "below",

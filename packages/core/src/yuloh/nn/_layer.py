@@ -57,7 +57,8 @@ class _Helper:
         return default_float().label
 
 
-def _snake_case(name: str) -> str:
+def scope_of(name: str) -> str:
+    """Return what the names of a layer's parameters begin with, given the name of its class."""
     return re.sub(r"(?<=.)(?=[A-Z][a-z])|(?<=[a-z])(?=[A-Z])", "_", name).lower()
 
 
@@ -84,7 +85,7 @@ class Layer(Tree):
     def __init__(self, name_scope: str | None = None, dtype: DTypeLike = "float32") -> None:
         super().__init__()
         self.training: bool = True
-        self._full_name = unique_name.generate(name_scope or _snake_case(type(self).__name__))
+        self._full_name = unique_name.generate(name_scope or scope_of(type(self).__name__))
         self._dtype = dtype
         self._cast_to_low_precision = True
         self._forward_pre_hooks: OrderedDict[int, Hook] = OrderedDict()

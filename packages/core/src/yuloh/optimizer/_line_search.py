@@ -10,7 +10,6 @@ from yuloh._tensor import Tensor
 
 _DECREASE: Final = 1e-4  # the least share of the promised gain that a step must bring
 _CURVATURE: Final = 0.9  # the most of the first slope that may be left
-_MOST_PROBES: Final = 25
 
 
 class Point(NamedTuple):
@@ -36,7 +35,7 @@ def _cubic_minimum(a: Point, b: Point, low: float, high: float) -> float:
 
 
 def strong_wolfe(
-    probe: Callable[[float], Point], start: Point, size: float, resolution: float
+    probe: Callable[[float], Point], start: Point, size: float, resolution: float, most: int = 25
 ) -> Point:
     """Return a point that is low enough and flat enough, or else the best one that was found."""
 
@@ -49,7 +48,7 @@ def strong_wolfe(
     # Go further until an acceptable point must lie between `best` and `other`.
     best, other, probes = start, probe(size), 1
     while gains(other) and (probes == 1 or other.value < best.value):
-        if is_flat(other) or probes == _MOST_PROBES:
+        if is_flat(other) or probes >= most:
             return other
         if other.slope >= 0:
             best, other = other, best
@@ -60,7 +59,7 @@ def strong_wolfe(
 
     # Narrow that interval. Two probes running near its ends would make no headway.
     crowded = False
-    for _ in range(probes, _MOST_PROBES):
+    for _ in range(probes, most):
         low, high = sorted((best.size, other.size))
         if high - low < resolution:
             break

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from typing import Any, ClassVar, Final, Generic, NotRequired, TypeAlias, TypedDict, cast
 
 from typing_extensions import TypeVar
@@ -95,6 +96,17 @@ def program_of(x: Tensor) -> Tracer | None:
     """Return the graph of `x` if that is a `static.Program`, which has no `backward` calls."""
     tracer = tracer_of(x)
     return tracer if tracer is not None and tracer.hides_dims else None
+
+
+def graph_of(grads: Iterable[Tensor]) -> AbstractContextManager[None]:
+    """Send the operations of a `with` block to the `static.Program` of `grads`, if any."""
+    return tracing(next(filter(None, map(program_of, grads)), modes.tracer))
+
+
+def master_of(optimizer: Optimizer, param: Tensor) -> Tensor:
+    """Return the tensor that updates of `param` start from: its master weight, or itself."""
+    state = optimizer._states.get(id(param))
+    return param if state is None or state.master is None else state.master
 
 
 def _parameters_behind(loss: Tensor) -> list[Tensor]:
@@ -429,8 +441,7 @@ class Optimizer(Generic[G]):
         known = set(map(id, self._parameter_list))
         if new := [param for key, (param, _) in pending.items() if key not in known]:
             self._add_param_group({"params": new})
-        program = next(filter(None, (program_of(grad) for _, grad in pending.values())), None)
-        with tracing(program or modes.tracer), updating():
+        with graph_of(grad for _, grad in pending.values()), updating():
             for group in self._groups:
                 pairs = [pending[id(p)] for p in group["params"] if id(p) in pending]
                 self._apply(group, pairs, stored=False)

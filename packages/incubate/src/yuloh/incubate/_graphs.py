@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Literal, cast
+from typing import Literal
 
 import yuloh
 from yuloh import Tensor, geometric
@@ -91,7 +91,9 @@ def graph_khop_sampler(
     frontier, sources, targets, edges = input_nodes, [], [], []
     for size in sample_sizes:
         nodes, _ = _numbered(frontier)
-        frontier, count, *ids = geometric.sample_neighbors(row, colptr, nodes, size, sorted_eids, return_eids)
+        frontier, count, *ids = geometric.sample_neighbors(
+            row, colptr, nodes, size, sorted_eids, return_eids
+        )
         sources.append(frontier)
         targets.append(yuloh.repeat_interleave(nodes, count))
         edges += ids

@@ -37,19 +37,25 @@ def _switch(index: int, device: PlaceLike | None) -> None:
 
 
 @overload
-def get_rng_state(device: PlaceLike | None = ..., use_index: Literal[False] = ...) -> list[State]: ...
+def get_rng_state(
+    device: PlaceLike | None = ..., use_index: Literal[False] = ...
+) -> list[State]: ...
 @overload
 def get_rng_state(device: PlaceLike | None = ..., *, use_index: Literal[True]) -> list[int]: ...
 @overload
 def get_rng_state(device: PlaceLike | None, use_index: Literal[True]) -> list[int]: ...
-def get_rng_state(device: PlaceLike | None = None, use_index: bool = False) -> list[State] | list[int]:
+def get_rng_state(
+    device: PlaceLike | None = None, use_index: bool = False
+) -> list[State] | list[int]:
     """Return a list with the random state of `device`, or with the index of the one in use."""
     return [_register(device).current] if use_index else list[State](yuloh.get_rng_state(device))
 
 
 @public
 def set_rng_state(
-    state_list: Sequence[State] | Sequence[int], device: PlaceLike | None = None, use_index: bool = False
+    state_list: Sequence[State] | Sequence[int],
+    device: PlaceLike | None = None,
+    use_index: bool = False,
 ) -> None:
     """Go on from what `get_rng_state` returned. A state that is left by index keeps its place."""
     if len(state_list) != 1 or isinstance(state_list[0], int) != use_index:
@@ -64,7 +70,7 @@ def set_rng_state(
 def register_rng_state_as_index(
     state_list: Sequence[State] | None = None, device: PlaceLike | None = None
 ) -> list[int]:
-    """Keep a state, by default the present one, under a new index. Switch to it, and return that."""
+    """Keep a state, by default the present one, under a new index. Switch to it and return it."""
     register = _register(device)
     register.states += yuloh.get_rng_state(device)
     _switch(len(register.states) - 1, device)

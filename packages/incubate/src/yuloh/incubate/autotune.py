@@ -34,7 +34,9 @@ def set_config(
         raise TypeError(f"set_config: expected a dict, not {type(config).__name__}")
     for part, options in (config or {}).items():
         if part not in _OPTIONS or not isinstance(options, Mapping):
-            raise ValueError(f"set_config: expected a dict for {' or '.join(_OPTIONS)}, not {part!r}")
+            raise ValueError(
+                f"set_config: expected a dict for {' or '.join(_OPTIONS)}, not {part!r}"
+            )
         for name, value in options.items():
             if not isinstance(value, _OPTIONS[part].get(name, ())):
                 known = ", ".join(f"{k} ({kind.__name__})" for k, kind in _OPTIONS[part].items())

@@ -32,7 +32,11 @@ class CheckMethod(enum.Enum):
     @staticmethod
     def get_checking_method(mask_algo: MaskAlgo) -> CheckMethod:
         """Return the check that the masks of `mask_algo` pass."""
-        return CheckMethod.CHECK_1D if MaskAlgo(mask_algo) is MaskAlgo.MASK_1D else CheckMethod.CHECK_2D
+        return (
+            CheckMethod.CHECK_1D
+            if MaskAlgo(mask_algo) is MaskAlgo.MASK_1D
+            else CheckMethod.CHECK_2D
+        )
 
 
 def calculate_density(x: HostArray | Tensor) -> float:
@@ -70,7 +74,7 @@ def get_mask_1d(mat: HostArray, n: int, m: int) -> HostArray:
 
 
 def get_mask_2d_greedy(mat: HostArray, n: int, m: int) -> HostArray:
-    """Return a mask that keeps weights, largest first, while their tile's rows and columns have room."""
+    """Return a mask that keeps weights, largest first, while a tile's row and column have room."""
     tiles = _tiles(mat, n, m, m)
     flat = tiles.reshape(-1, m * m)
     every, mask = np.arange(len(flat)), np.zeros((len(flat), m, m), bool)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import warnings
 import weakref
 from collections.abc import Callable, Iterable, Mapping
@@ -57,7 +56,12 @@ def _pruner_of(param: Tensor, program: static.Program) -> Pruner | None:
 
 
 def _prune(
-    params: Iterable[Tensor], program: static.Program, n: int, m: int, algorithm: MaskAlgo, keep: bool
+    params: Iterable[Tensor],
+    program: static.Program,
+    n: int,
+    m: int,
+    algorithm: MaskAlgo,
+    keep: bool,
 ) -> dict[str, HostArray]:
     found = {}
     with eagerly(), yuloh.no_grad():
@@ -126,7 +130,9 @@ class ASPHelper:
         return OptimizerWithSparsityGuarantee(optimizer)
 
     @staticmethod
-    def set_excluded_layers(param_names: Iterable[str], main_program: static.Program | None = None) -> None:
+    def set_excluded_layers(
+        param_names: Iterable[str], main_program: static.Program | None = None
+    ) -> None:
         """Leave alone these weights, or those of the layers with these `full_name`s."""
         names = [param_names] if isinstance(param_names, str) else param_names
         _excluded.setdefault(main_program or static.default_main_program(), []).extend(names)
@@ -194,7 +200,9 @@ def prune_model(
     return ASPHelper.prune_model_by_program(None, model, n, m, algorithm, with_mask)
 
 
-def add_supported_layer(layer: nn.Layer | type[nn.Layer] | str, pruning_func: Pruner | None = None) -> None:
+def add_supported_layer(
+    layer: nn.Layer | type[nn.Layer] | str, pruning_func: Pruner | None = None
+) -> None:
     """Prune the weights of this kind of layer too, or the weight or the layer with this name.
 
     `pruning_func(weight, m, n, algorithm, name)` returns the new weight and its mask.

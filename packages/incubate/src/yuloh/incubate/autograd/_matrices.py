@@ -19,7 +19,9 @@ def _joined(parts: Tensors, batched: bool) -> Tensor:
     if batched and any(x.ndim == 0 for x in listed(parts)):
         raise ValueError("with is_batched, each input and output must begin with the batch")
     start = int(batched)
-    return yuloh.concat([yuloh.flatten(yuloh.unsqueeze(x, -1), start) for x in listed(parts)], start)
+    return yuloh.concat(
+        [yuloh.flatten(yuloh.unsqueeze(x, -1), start) for x in listed(parts)], start
+    )
 
 
 class Jacobian:
@@ -40,7 +42,9 @@ class Jacobian:
             sizes = [shape_of(_joined(x, is_batched))[start] for x in listed(xs)]
             parts = zip(yuloh.split(flat, sizes, start), listed(xs), strict=True)
             ys = func(*(yuloh.reshape(part, shape_of(x)) for part, x in parts))
-            self._matrix = yuloh.autograd.jacobian(_joined(ys, is_batched), flat, 0 if is_batched else None)
+            self._matrix = yuloh.autograd.jacobian(
+                _joined(ys, is_batched), flat, 0 if is_batched else None
+            )
 
     @property
     def shape(self) -> tuple[int, ...]:

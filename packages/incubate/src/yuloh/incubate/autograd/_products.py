@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TypeAlias, TypeVar, cast, overload
+from typing import TypeAlias, TypeVar, overload
 
 import yuloh
 from yuloh import Tensor
@@ -54,7 +54,7 @@ def vjp(
 def vjp(
     func: Callable[..., Y], xs: Tensors, v: Tensors | None = None
 ) -> tuple[Y, Tensor | tuple[Tensor, ...]]:
-    """Return `func(*xs)`, and `v` times its Jacobian. `v` is like the result, and ones by default."""
+    """Return `func(*xs)`, and `v` times its Jacobian. `v` is like the result; None means ones."""
     with yuloh.enable_grad():
         inputs = separate(xs)
         ys = func(*inputs)
@@ -62,7 +62,9 @@ def vjp(
 
 
 @overload
-def jvp(func: Callable[..., Tensor], xs: Tensors, v: Tensors | None = ...) -> tuple[Tensor, Tensor]: ...
+def jvp(
+    func: Callable[..., Tensor], xs: Tensors, v: Tensors | None = ...
+) -> tuple[Tensor, Tensor]: ...
 @overload
 def jvp(
     func: Callable[..., Sequence[Tensor]], xs: Tensors, v: Tensors | None = ...
@@ -87,7 +89,9 @@ def jvp(
 def _tracked(inputs: Tensors) -> list[Tensor]:
     for index, x in enumerate(xs := listed(inputs)):
         if x.stop_gradient:
-            raise ValueError(f"input {index} has stop_gradient=True, so nothing was recorded for it")
+            raise ValueError(
+                f"input {index} has stop_gradient=True, so nothing was recorded for it"
+            )
     return xs
 
 
@@ -138,5 +142,3 @@ def disable_prim() -> None:
 def prim_enabled() -> bool:
     """Tell whether `enable_prim` has been called."""
     return _primitive
-
-

@@ -1,4 +1,4 @@
-"""Python's `multiprocessing`, in which a tensor that is sent shares its memory with the receiver."""
+"""Python's `multiprocessing`, in which a tensor that is sent shares its memory."""
 
 from multiprocessing import *
 

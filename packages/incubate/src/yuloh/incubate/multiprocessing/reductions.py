@@ -14,7 +14,7 @@ import numpy as np
 
 import yuloh
 from yuloh import Tensor, nn
-from yuloh.extend import HostArray, is_tracing, to_host, types_of
+from yuloh.extend import HostArray, to_host, types_of
 
 __all__ = ["init_reductions"]
 
@@ -75,7 +75,9 @@ def _move(x: Tensor, shared: Tensor) -> None:
         x.data = shared
 
 
-def _reduce(x: Tensor) -> str | tuple[Callable[..., object], tuple[object, ...]] | tuple[object, ...]:
+def _reduce(
+    x: Tensor,
+) -> str | tuple[Callable[..., object], tuple[object, ...]] | tuple[object, ...]:
     [type] = types_of((x,))
     if type.kind != "dense" or not type.place.is_cpu_place() or not type.size:
         return x.__reduce_ex__(4)
@@ -87,7 +89,10 @@ def _reduce(x: Tensor) -> str | tuple[Callable[..., object], tuple[object, ...]]
         array, private = np.ndarray(array.shape, array.dtype, segment), array
         array[...] = private
         _move(x, yuloh.from_numpy(array))
-    offset, name = array.ctypes.data - segment.address, x.name if isinstance(x, nn.Parameter) else None
+    offset, name = (
+        array.ctypes.data - segment.address,
+        x.name if isinstance(x, nn.Parameter) else None,
+    )
     layout = offset, array.shape, array.strides, x.dtype
     return _received, (DupFd(segment.descriptor), *layout, x.stop_gradient, name)
 

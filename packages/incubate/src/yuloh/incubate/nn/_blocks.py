@@ -92,7 +92,21 @@ class FusedMultiHeadAttention(FusedLayer):
         self.ln_scale: nn.Parameter | None = self._scale(embed_dim, ln_scale_attr)
         self.ln_bias: nn.Parameter | None = self._bias([embed_dim], ln_bias_attr)
 
-@@ATTN
+    @overload
+    def forward(
+        self, query: Tensor, key: Tensor | None = ..., value: Tensor | None = ...,
+        attn_mask: Tensor | None = ..., cache: None = ...,
+    ) -> Tensor: ...  # fmt: skip
+    @overload
+    def forward(
+        self, query: Tensor, key: Tensor | None = ..., value: Tensor | None = ...,
+        attn_mask: Tensor | None = ..., *, cache: Tensor,
+    ) -> tuple[Tensor, Tensor]: ...  # fmt: skip
+    @overload
+    def forward(
+        self, query: Tensor, key: Tensor | None, value: Tensor | None, attn_mask: Tensor | None,
+        cache: Tensor,
+    ) -> tuple[Tensor, Tensor]: ...  # fmt: skip
     def forward(
         self,
         query: Tensor,
@@ -200,7 +214,18 @@ class FusedTransformerEncoderLayer(nn.Layer):
             linear2_weight_attr=weights[1], linear2_bias_attr=biases[1],
         )  # fmt: skip
 
-@@ENCODER
+    @overload
+    def forward(
+        self, src: Tensor, src_mask: Tensor | None = ..., cache: None = ...,
+    ) -> Tensor: ...  # fmt: skip
+    @overload
+    def forward(
+        self, src: Tensor, src_mask: Tensor | None = ..., *, cache: Tensor,
+    ) -> tuple[Tensor, Tensor]: ...  # fmt: skip
+    @overload
+    def forward(
+        self, src: Tensor, src_mask: Tensor | None, cache: Tensor,
+    ) -> tuple[Tensor, Tensor]: ...  # fmt: skip
     def forward(
         self,
         src: Tensor,

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TypeAlias, overload
 
-from yuloh import Tensor, nn
+from yuloh import Tensor
 from yuloh.extend import check_choice
 from yuloh.extend.training import ParamAttrLike
 from yuloh.incubate._checks import single_process
@@ -66,7 +66,9 @@ class FusedMultiTransformer(FusedLayer):
         if num_layers == -1 and isinstance(qkv_weight_attrs, list | tuple):
             num_layers = len(qkv_weight_attrs)
         if num_layers < 1:
-            raise ValueError("FusedMultiTransformer: give num_layers, or a list of qkv_weight_attrs")
+            raise ValueError(
+                "FusedMultiTransformer: give num_layers, or a list of qkv_weight_attrs"
+            )
         self.embed_dim: int = embed_dim
         self.num_heads: int = num_heads
         self.head_dim: int = head_width(embed_dim, num_heads)
@@ -116,7 +118,27 @@ class FusedMultiTransformer(FusedLayer):
                     if param is not None:
                         self._parameters[param.name] = param
 
-@@STACK
+    @overload
+    def forward(
+        self, src: Tensor, attn_mask: Tensor | None = ..., caches: None = ...,
+        pre_caches: Sequence[Tensor] | None = ..., rotary_embs: Tensor | None = ...,
+        rotary_emb_dims: int = ..., beam_offset: Tensor | None = ..., seq_lens: Tensor | None = ...,
+        time_step: Tensor | None = ...,
+    ) -> Tensor: ...  # fmt: skip
+    @overload
+    def forward(
+        self, src: Tensor, attn_mask: Tensor | None = ..., *, caches: Sequence[Tensor],
+        pre_caches: Sequence[Tensor] | None = ..., rotary_embs: Tensor | None = ...,
+        rotary_emb_dims: int = ..., beam_offset: Tensor | None = ..., seq_lens: Tensor | None = ...,
+        time_step: Tensor | None = ...,
+    ) -> tuple[Tensor, list[Tensor]]: ...  # fmt: skip
+    @overload
+    def forward(
+        self, src: Tensor, attn_mask: Tensor | None, caches: Sequence[Tensor],
+        pre_caches: Sequence[Tensor] | None = ..., rotary_embs: Tensor | None = ...,
+        rotary_emb_dims: int = ..., beam_offset: Tensor | None = ..., seq_lens: Tensor | None = ...,
+        time_step: Tensor | None = ...,
+    ) -> tuple[Tensor, list[Tensor]]: ...  # fmt: skip
     def forward(
         self,
         src: Tensor,

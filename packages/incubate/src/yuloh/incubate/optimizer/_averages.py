@@ -10,7 +10,7 @@ from typing_extensions import override
 
 import yuloh
 from yuloh import Tensor
-from yuloh.extend import as_type, eagerly, fused, is_tracing, write
+from yuloh.extend import as_type, eagerly, fused, write
 from yuloh.extend.training import StateDict, count, graph_of, master_of, real, updating
 from yuloh.incubate.optimizer._wrapper import Keeper, Wrapper
 from yuloh.optimizer import Optimizer
@@ -96,7 +96,9 @@ class ModelAverage(Optimizer):
 
     def _means(self) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
         params = [param for param in self._parameter_list if not param.stop_gradient]
-        return zip(params, *(self._keeper.slots(n, params) for n in ("mean", "earlier")), strict=True)
+        return zip(
+            params, *(self._keeper.slots(n, params) for n in ("mean", "earlier")), strict=True
+        )
 
     @override
     def step(self) -> None:
@@ -105,7 +107,9 @@ class ModelAverage(Optimizer):
         with updating():
             number = now + 1
             share = as_type(as_type(steps + 1, yuloh.float64) * self.average_window, yuloh.int64)
-            least = yuloh.clip(yuloh.clip(share, max=self.max_average_window), self.min_average_window)
+            least = yuloh.clip(
+                yuloh.clip(share, max=self.max_average_window), self.min_average_window
+            )
             full = number >= least
             for param, mean, earlier in self._means():
                 _follow(param, mean, earlier, number, full)
@@ -122,9 +126,9 @@ class ModelAverage(Optimizer):
 
     @contextlib.contextmanager
     def apply(self, executor: object = None, need_restore: bool = True) -> Iterator[None]:
-        """Give the parameters their means in a `with` block, or without `need_restore` until `restore`.
+        """Give the parameters their means in a `with` block.
 
-        No `executor` is needed.
+        Without `need_restore` they keep them until `restore`. No `executor` is needed.
         """
         now, before = (int(self._keeper.counter(name)) for name in ("now", "before"))
         if not now + before:

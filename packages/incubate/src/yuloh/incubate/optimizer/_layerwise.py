@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
@@ -75,7 +74,9 @@ class LarsMomentumOptimizer(Optimizer[ParameterGroup]):
         return [Slot("velocity")]
 
     @override
-    def _own_settings(self, param: Tensor, group: ParameterGroup) -> tuple[float, Mapping[str, object]]:
+    def _own_settings(
+        self, param: Tensor, group: ParameterGroup
+    ) -> tuple[float, Mapping[str, object]]:
         return 1.0, {"decay": 0.0} if any(part in param.name for part in self._excluded) else {}
 
 

@@ -28,7 +28,9 @@ def merged(
         early = steps % k != 0
         if is_tracing() or not early:
             with skipping(early):
-                update([(param, total * factor) for param, total in zip(params, totals, strict=True)])
+                update(
+                    [(param, total * factor) for param, total in zip(params, totals, strict=True)]
+                )
             for total in totals:
                 write(total, yuloh.where(early, total, 0.0))
 

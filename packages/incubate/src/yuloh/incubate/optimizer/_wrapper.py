@@ -40,7 +40,7 @@ class Keeper:
         return [places[id(param)] for param in params]
 
     def slots(self, name: str, params: list[Tensor]) -> list[Tensor]:
-        """Return for each of `params` a tensor like it, in at least float32, that starts at zero."""
+        """Return for each of `params` a tensor like it, in at least float32, at first zero."""
         found = []
         for param, place in zip(params, self.places(params), strict=True):
             if (key := f"{name}.{place}") not in self._kept:
@@ -55,7 +55,9 @@ class Keeper:
 
     def load(self, state: Mapping[str, Any], others: Callable[[StateDict], None]) -> None:
         """Take what is ours from `state`, and give the rest to `others`."""
-        own = {k.removeprefix(self._prefix): v for k, v in state.items() if k.startswith(self._prefix)}
+        own = {
+            k.removeprefix(self._prefix): v for k, v in state.items() if k.startswith(self._prefix)
+        }
         params = self._parameters()
         for key, value in own.items():
             name, _, place = key.partition(".")
@@ -66,7 +68,12 @@ class Keeper:
         others({k: v for k, v in state.items() if not k.startswith(self._prefix)})
         with eagerly(), yuloh.no_grad():
             for key, x in self._kept.items():
-                write(x, yuloh.to_tensor(own[key], x.dtype, x.place) if key in own else yuloh.zeros_like(x))
+                write(
+                    x,
+                    yuloh.to_tensor(own[key], x.dtype, x.place)
+                    if key in own
+                    else yuloh.zeros_like(x),
+                )
 
 
 class Wrapper(Optimizer):
@@ -151,7 +158,9 @@ class ProgramWrapper(Wrapper):
         callbacks: None = None,
     ) -> Pairs:
         """Return (parameter, gradient) pairs, as the inner optimizer does."""
-        return self.inner_optimizer.backward(loss, startup_program, parameter_list, no_grad_set, callbacks)
+        return self.inner_optimizer.backward(
+            loss, startup_program, parameter_list, no_grad_set, callbacks
+        )
 
     def apply_optimize(
         self,

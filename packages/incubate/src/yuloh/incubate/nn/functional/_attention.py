@@ -50,7 +50,9 @@ def columns(mask: Tensor, width: int) -> Tensor:
 
 @fused
 def _first_positions(x: Tensor, lengths: Tensor) -> Tensor:
-    return yuloh.where(reshaped(numbers(shape_of(x)[1], x), (shape_of(x)[1], 1, 1)) < lengths, x, 0.0)
+    return yuloh.where(
+        reshaped(numbers(shape_of(x)[1], x), (shape_of(x)[1], 1, 1)) < lengths, x, 0.0
+    )
 
 
 def first_positions(x: Tensor, lengths: Tensor) -> Tensor:
@@ -96,7 +98,9 @@ def variable_length_memory_efficient_attention(
     batch, _, queries, _ = expect("query", query, "batch", "heads", "positions", "width")
     keys = expect("key", key, batch, "heads", "positions", "width")[2]
     own = bounded(
-        counts("seq_lens", seq_lens, batch), queries, "seq_lens has {value}, but query has {high} positions"
+        counts("seq_lens", seq_lens, batch),
+        queries,
+        "seq_lens has {value}, but query has {high} positions",
     )
     theirs = bounded(
         counts("kv_seq_lens", kv_seq_lens, batch) + pre_cache_length, keys,
@@ -123,7 +127,15 @@ def fused_dot_product_attention(
 ) -> Tensor:
     """Do `nn.functional.scaled_dot_product_attention`, with `scaling_factor` as its scale."""
     return F.scaled_dot_product_attention(
-        query, key, value, attn_mask, dropout_p, is_causal, training, scale=scaling_factor, name=name
+        query,
+        key,
+        value,
+        attn_mask,
+        dropout_p,
+        is_causal,
+        training,
+        scale=scaling_factor,
+        name=name,
     )
 
 
@@ -132,7 +144,9 @@ def _lengths(name: str, totals: Tensor | None, x: Tensor) -> Tensor:
         raise ValueError(f"a padding mask needs {name}")
     batch, most = shape_of(x)[:2]
     lengths = yuloh.diff(counts(name, totals, batch + 1))
-    return bounded(lengths, most, f"{name} gives a length of {{value}}, but there are {{high}} positions")
+    return bounded(
+        lengths, most, f"{name} gives a length of {{value}}, but there are {{high}} positions"
+    )
 
 
 @public
@@ -211,7 +225,9 @@ def fused_gate_attention(
             raise ValueError("a key of its own needs merge_qkv=False")
         weights = list(yuloh.transpose(*_given(qkv_weight=qkv_weight), [0, 3, 1, 2]))
     else:
-        weights = _given(query_weight=query_weight, key_weight=key_weight, value_weight=value_weight)
+        weights = _given(
+            query_weight=query_weight, key_weight=key_weight, value_weight=value_weight
+        )
     memory = query if key is None else key
     q, k, v = (
         yuloh.einsum("brpf,fhw->brhpw", x, weight)
@@ -224,7 +240,9 @@ def fused_gate_attention(
     scores = scores if attn_mask is None else scores + additive(attn_mask, scores.dtype)
     mixed = yuloh.swapaxes(yuloh.matmul(F.softmax(scores), v), 2, 3)
     if has_gating:
-        weight, bias = _given(gate_linear_weight=gate_linear_weight, gate_linear_bias=gate_linear_bias)
+        weight, bias = _given(
+            gate_linear_weight=gate_linear_weight, gate_linear_bias=gate_linear_bias
+        )
         mixed = mixed * F.sigmoid(yuloh.einsum("brpf,fhw->brphw", query, weight) + bias)
     [weight] = _given(out_linear_weight=out_linear_weight)
     return F.linear(yuloh.flatten(mixed, 3), yuloh.flatten(weight, 0, 1), out_linear_bias)
@@ -235,7 +253,9 @@ def _masked_softmax(x: Tensor, mask: Tensor | None) -> Tensor:
     v = widened(x)
     if mask is None:
         *_, queries, keys = shape_of(x)
-        v = yuloh.where(numbers(keys, x) <= yuloh.unsqueeze(numbers(queries, x), 1), v, float("-inf"))
+        v = yuloh.where(
+            numbers(keys, x) <= yuloh.unsqueeze(numbers(queries, x), 1), v, float("-inf")
+        )
     else:
         v = v + additive(mask, v.dtype)
     return as_type(F.softmax(v), x.dtype)

@@ -66,7 +66,7 @@ def continued(
     q: Tensor, k: Tensor, v: Tensor, name: str, cache: Tensor, starts: Tensor, mask: Tensor | None,
     beams: Tensor | None,
 ) -> Tensor:  # fmt: skip
-    """Store `k` and `v` from the positions `starts`, and let each query see the cache up to itself."""
+    """Store `k` and `v` from `starts` on, and let each query see the cache up to itself."""
     batch, queries = shape_of(q)[:2]
     starts = bounded(starts, 1 << 62, "a position must not be negative, as {value} is")
     lengths = checked_room(name, cache, k, starts + queries)
@@ -79,7 +79,9 @@ def continued(
     by_position = yuloh.swapaxes(cache, 2, 3)
     with yuloh.no_grad():
         by_position[:, rows, positions] = as_type(yuloh.stack([k, v]), cache.dtype)
-    seen = by_position[:, :, :span] if sources is None else by_position[:, sources, numbers(span, q)]
+    seen = (
+        by_position[:, :, :span] if sources is None else by_position[:, sources, numbers(span, q)]
+    )
     keys, values = as_type(seen, q.dtype)
     mask = None if mask is None else columns(mask, span)
     return attend(q, keys, values, lengths, positions + 1, mask)
@@ -88,7 +90,9 @@ def continued(
 def _sources(beams: Tensor, starts: Tensor, span: int) -> Tensor:
     """Return the row of the cache that holds each position of each beam."""
     batch = shape_of(starts)[0]
-    groups, width, known = expect("the beams' offsets", beams, "batch", "beams", "positions", kind="int")
+    groups, width, known = expect(
+        "the beams' offsets", beams, "batch", "beams", "positions", kind="int"
+    )
     if differ(groups * width, batch):
         raise ValueError(f"there are {batch} sequences, but offsets for {groups} of {width} beams")
     starts = bounded(starts, known, "the beams' offsets cover {high} positions, but need {value}")

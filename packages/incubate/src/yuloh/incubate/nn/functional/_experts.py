@@ -64,7 +64,9 @@ def _dispatch(
     tokens, _ = expect("x", x, "tokens", "features")
     _, experts = expect("gate_logits", gate, tokens, "experts")
     if not 1 <= k <= experts or capacity < 1:
-        raise ValueError(f"k must be from 1 to {experts} and capacity positive, not {k} and {capacity}")
+        raise ValueError(
+            f"k must be from 1 to {experts} and capacity positive, not {k} and {capacity}"
+        )
     if world < 1 or experts % world:
         raise ValueError(f"{experts} experts do not divide among {world} processes")
     chosen = yuloh.topk(gate if bias is None else gate + bias, k)[1]
@@ -160,7 +162,9 @@ def moe_gate_dispatch_partial_nosoftmaxtopk(
     expect("expert_id", expert_id, tokens, k, kind="int")
     first, end = expert_start_index, expert_end_index
     if not 0 <= first < end <= num_experts or capacity < 1:
-        raise ValueError(f"[{first}, {end}) must lie among {num_experts} experts, and capacity be positive")
+        raise ValueError(
+            f"[{first}, {end}) must lie among {num_experts} experts, and capacity be positive"
+        )
     experts, places, totals = _queues(expert_id, num_experts)
     held, every = yuloh.clip(totals, max=capacity), numbers(num_experts, x)
     if reverse_token_drop:
@@ -192,7 +196,12 @@ def moe_combine(
     `moe_gate_dispatch` gives.
     """
     rows, _ = expect("x", x, "rows", "features")
-    expect("scatter_index", scatter_index, *expect("combine_weights", combine_weights, "tokens", "k"), kind="int")
+    expect(
+        "scatter_index",
+        scatter_index,
+        *expect("combine_weights", combine_weights, "tokens", "k"),
+        kind="int",
+    )
     answers = widened(x[in_range(scatter_index, rows, "row")])
     total = yuloh.sum(answers * as_type(yuloh.unsqueeze(combine_weights, 2), answers.dtype), 1)
     return finish(as_type(total, x.dtype), name)
@@ -228,7 +237,9 @@ def cal_aux_loss(
     sent = yuloh.sum(sent, 0) if sent.ndim == 2 else sent
     expect("the counts of dispatch_mask", sent, columns)
     shares = sent / number
-    loss = yuloh.sum(yuloh.sum(probs, 0) / number * shares) * (num_experts / (moe_k if use_group else 1))
+    loss = yuloh.sum(yuloh.sum(probs, 0) / number * shares) * (
+        num_experts / (moe_k if use_group else 1)
+    )
     if tokens_mask is not None and marked is not None and shape_of(marked)[0] != tokens:
         # The value speaks for all the tokens, and the gradient for these.
         loss = loss + (number / total(tokens_mask) - 1) * Tensor.detach(loss)
@@ -246,7 +257,9 @@ def int_bincount(
         [1, 2, 0]
     """
     if x.dtype.kind != "int" or high < low:
-        raise ValueError(f"x must hold integers and low be at most high, not {x.dtype.label}, {low} and {high}")
+        raise ValueError(
+            f"x must hold integers and low be at most high, not {x.dtype.label}, {low} and {high}"
+        )
     bins = yuloh.clip(as_type(x, yuloh.int64), low - 1, high) - (low - 1)
     return finish(yuloh.cast(_tally(bins, high - low + 2)[1:-1], dtype or x.dtype), name)
 
@@ -265,7 +278,9 @@ def expand_modality_expert_id(
     With `is_group_expert`, choice i is first counted from `i * group_size`.
     """
     _, k = expect("expert_id", expert_id, "tokens", "k", kind="int")
-    ids = expert_id + as_type(numbers(k, expert_id), expert_id.dtype) * (group_size * is_group_expert)
+    ids = expert_id + as_type(numbers(k, expert_id), expert_id.dtype) * (
+        group_size * is_group_expert
+    )
     if (run := num_expert_per_modality) > 0:
         ids = ids + (ids // run + modality_offset) * run
     return finish(ids, name)
@@ -283,7 +298,10 @@ def build_src_rank_and_local_expert_id(
     The tensor and the list have the same numbers.
     """
     sizes = counts("expert_num_global_tensor", expert_num_global_tensor, len(expert_num_global))
-    tokens, complaint = sum(expert_num_global), "the list counts {high} tokens, but the tensor {value}"
+    tokens, complaint = (
+        sum(expert_num_global),
+        "the list counts {high} tokens, but the tensor {value}",
+    )
     stops = yuloh.minimum(yuloh.cumsum(sizes), bounded(yuloh.sum(sizes), tokens, complaint, tokens))
     owners = yuloh.searchsorted(stops, numbers(tokens, sizes), out_int32=True, right=True)
     return finish(owners // num_local_experts, name), owners % num_local_experts

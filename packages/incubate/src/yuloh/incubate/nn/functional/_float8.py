@@ -104,7 +104,7 @@ def fp8_quant_blockwise(
 
 @public
 def fused_act_dequant(x: Tensor, x_scale: Tensor) -> Tensor:
-    """Return in bfloat16 a float8 matrix times its scales, `[rows, blocks]`, which may be packed."""
+    """Return in bfloat16 a float8 matrix times its scales, `[rows, blocks]` or packed."""
     return as_type(_dequantized("x", x, x_scale, 1), yuloh.bfloat16)
 
 
@@ -193,4 +193,6 @@ def fused_weighted_swiglu_act_quant(
     y, outer = F.swiglu(as_type(x, yuloh.float32)), shape_of(x)[:-1]
     y = y if prob is None else y * as_type(reshaped(prob, (*outer, 1)), yuloh.float32)
     values, scales = quantized(yuloh.flatten(yuloh.unsqueeze(y, 0), 0, -2), 1, using_pow2_scaling)
-    return finish(reshaped(values, shape_of(y)), name), reshaped(scales, (*outer, shape_of(scales)[1]))
+    return finish(reshaped(values, shape_of(y)), name), reshaped(
+        scales, (*outer, shape_of(scales)[1])
+    )

@@ -19,7 +19,9 @@ def _fitted(values: Tensor, v: Tensor, axis: int) -> Tensor:
     return as_type(reshaped(values, shape_of(v)[axis:]), v.dtype)
 
 
-def _total(x: Tensor, bias: Tensor | None, residual: Tensor | None, alpha: float, axis: int) -> Tensor:
+def _total(
+    x: Tensor, bias: Tensor | None, residual: Tensor | None, alpha: float, axis: int
+) -> Tensor:
     v = widened(x)
     v = v if bias is None else v + _fitted(bias, v, axis)
     if residual is None:
@@ -55,7 +57,9 @@ def _rms_norm(
     residual: Tensor | None, *, axis: int, epsilon: float, scale: float, rounding: Rounding,
 ) -> tuple[Tensor, ...]:  # fmt: skip
     v = _total(x, bias, residual, 1, axis)
-    y = emitted(_standard(v, weight, shift, axis, epsilon, False)[0], x.dtype, scale, Rounding(*rounding))
+    y = emitted(
+        _standard(v, weight, shift, axis, epsilon, False)[0], x.dtype, scale, Rounding(*rounding)
+    )
     return (y,) if bias is None and residual is None else (y, as_type(v, x.dtype))
 
 

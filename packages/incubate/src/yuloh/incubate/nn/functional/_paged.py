@@ -124,7 +124,9 @@ def _mask_rows(
     if height == 1:
         positions = positions * 0
     complaint = f"{name} has no row for position {{value}}; its last is {{high}}"
-    positions = bounded(yuloh.where(yuloh.unsqueeze(applies, 1), positions, 0), height - 1, complaint)
+    positions = bounded(
+        yuloh.where(yuloh.unsqueeze(applies, 1), positions, 0), height - 1, complaint
+    )
     found = yuloh.swapaxes(mask, 1, 2)[yuloh.unsqueeze(rows * (batch != 1), 1), positions]
     found = additive(columns(yuloh.swapaxes(found, 1, 2), shape_of(like)[1]), like.dtype)
     return yuloh.where(yuloh.unsqueeze(applies, [1, 2, 3]), found, 0.0)
@@ -256,7 +258,10 @@ def block_multihead_attention(
         q, k = (rotated(x, cos, sin, int(use_neox_style)) for x in (q, k))
 
     dynamic = bool(use_dynamic_cachekv_quant)
-    scales = (cache_k_quant_scales, cache_k_dequant_scales), (cache_v_quant_scales, cache_v_dequant_scales)
+    scales = (
+        (cache_k_quant_scales, cache_k_dequant_scales),
+        (cache_v_quant_scales, cache_v_dequant_scales),
+    )
     caches = (
         _cache("key_cache", key_cache, pre_key_cache, scales[0], batch, dynamic),
         _cache("value_cache", value_cache, pre_value_cache, scales[1], batch, dynamic),

@@ -40,11 +40,15 @@ def rotated(x: Tensor, cos: Tensor, sin: Tensor, runs: int) -> Tensor:
     return _rotated(x, cos, sin, runs=runs)
 
 
-def table_rows(name: str, tables: Tensor, owners: Tensor, positions: Tensor) -> tuple[Tensor, Tensor]:
-    """Return cosines and sines, with an axis for heads, from `[2, batch or 1, positions, width]`."""
+def table_rows(
+    name: str, tables: Tensor, owners: Tensor, positions: Tensor
+) -> tuple[Tensor, Tensor]:
+    """Return cosines and sines, with an axis for heads, from `[2, batch, positions, width]`."""
     complaint = f"{name} has no row for position {{value}}; its last is {{high}}"
     positions = bounded(positions, shape_of(tables)[2] - 1, complaint)
-    cos, sin = yuloh.unsqueeze(tables[:, owners if shape_of(tables)[1] != 1 else owners * 0, positions], -2)
+    cos, sin = yuloh.unsqueeze(
+        tables[:, owners if shape_of(tables)[1] != 1 else owners * 0, positions], -2
+    )
     return cos, sin
 
 
@@ -63,11 +67,15 @@ def _tables(
     expect("sin", sin, *shape_of(cos))
     shape = (1, shape_of(cos)[0], 1, shape_of(cos)[1]) if cos.ndim == 2 else shape_of(cos)
     if len(shape) != 4 or differ(shape[2], 1) or (ids is not None and differ(shape[0], 1)):
-        raise ValueError(f"cos must be [positions, width] or [1, positions, 1, width], not {cos.shape}")
+        raise ValueError(
+            f"cos must be [positions, width] or [1, positions, 1, width], not {cos.shape}"
+        )
     batch, rows, _, given = shape
     tables = [reshaped(table, (batch, rows, given)) for table in (cos, sin)]
     if ids is not None:
-        ids = bounded(ids, rows - 1, "sin and cos have no row for position {value}; their last is {high}")
+        ids = bounded(
+            ids, rows - 1, "sin and cos have no row for position {value}; their last is {high}"
+        )
         return [table[0][ids] for table in tables]
     if below(rows, length):
         raise ValueError(f"sin and cos have {rows} rows, but there are {length} positions")
@@ -122,4 +130,8 @@ def fused_rotary_position_embedding(
         expect(name, x, first, second, "heads", width)
         return rotated(x, cos, sin, 0 if use_neox_rotary_style else 1)
 
-    return turned("q", q), None if k is None else turned("k", k), None if v is None else turned("v", v)
+    return (
+        turned("q", q),
+        None if k is None else turned("k", k),
+        None if v is None else turned("v", v),
+    )

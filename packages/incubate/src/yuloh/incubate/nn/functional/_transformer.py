@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from typing import Literal, TypeAlias, overload
 
 import yuloh
 from yuloh import Tensor
-from yuloh.extend import as_type, below, check_choice, expect, finish, public, reshaped, shape_of
+from yuloh.extend import as_type, below, check_choice, expect, finish, public, shape_of
 from yuloh.incubate._checks import bounded, counts, numbers, single_process
 from yuloh.incubate.nn.functional._attention import additive, attend, first_positions
-from yuloh.incubate.nn.functional._caches import checked_room, continued, split_heads, turned
+from yuloh.incubate.nn.functional._caches import continued, split_heads, turned
 from yuloh.incubate.nn.functional._dense import Activation, activated
 from yuloh.incubate.nn.functional._norms import DropoutMode, dropped, normalized
 from yuloh.nn import functional as F
@@ -145,7 +144,9 @@ def fused_multi_head_attention(
     if transpose_qkv_wb:
         total = expect("qkv_weight", qkv_weight, features, "3 * features")[1]
         if num_heads < 1 or total % (3 * num_heads):
-            raise ValueError(f"num_heads must divide {total // 3} features, which {num_heads} does not")
+            raise ValueError(
+                f"num_heads must divide {total // 3} features, which {num_heads} does not"
+            )
         heads, width = num_heads, total // 3 // num_heads
     else:
         wanted = num_heads if num_heads > 0 else "heads"
@@ -292,13 +293,21 @@ def fused_multi_transformer(
         raise ValueError("qkv_weights is empty")
     for what, items in lists.items():
         if items is not None and len(items) != len(qkv_weights):
-            raise ValueError(f"{what} has {len(items)} items, but there are {len(qkv_weights)} layers")
-    if (time_step is not None and cache_kvs is None) or (time_step is None and beam_offset is not None):
+            raise ValueError(
+                f"{what} has {len(items)} items, but there are {len(qkv_weights)} layers"
+            )
+    if (time_step is not None and cache_kvs is None) or (
+        time_step is None and beam_offset is not None
+    ):
         raise ValueError("time_step needs cache_kvs, and beam_offset needs time_step")
     lengths = None if seq_lens is None else counts("seq_lens", seq_lens, batch)
     starts = numbers(batch, x) * 0
     if time_step is not None:
-        step = yuloh.to_tensor(time_step, "int64", x.place) if time_step.place != x.place else time_step
+        step = (
+            yuloh.to_tensor(time_step, "int64", x.place)
+            if time_step.place != x.place
+            else time_step
+        )
         starts = starts + counts("time_step", step, 1) if lengths is None else lengths
     elif lengths is not None:
         lengths = bounded(lengths, length, "seq_lens has {value}, but x has {high} positions")
@@ -311,7 +320,9 @@ def fused_multi_transformer(
         weight, cache = qkv_weights[layer], item(cache_kvs, layer)
         heads = _heads_of(weight, features, trans_qkvw, gqa_group_size)
         q, k, v = split_heads(_projected(y, weight, item(qkv_biases, layer), trans_qkvw), *heads)
-        q, k = turned(q, k, "rotary_embs", rotary_embs, positions, rotary_emb_dims, use_neox_rotary_style)
+        q, k = turned(
+            q, k, "rotary_embs", rotary_embs, positions, rotary_emb_dims, use_neox_rotary_style
+        )
         if time_step is not None and cache is not None:
             y = continued(q, k, v, "each of cache_kvs", cache, starts, attn_mask, beam_offset)
             y = y * (1 - dropout_rate) if mode == "downscale_in_infer" else y
@@ -335,7 +346,9 @@ def fused_multi_transformer(
         for block, scales, shifts in blocks:
             norm = scales[layer], item(shifts, layer), epsilon, norm_type == "layernorm"
             y = block(normalized(x, *norm) if pre_layer_norm else x, layer)
-            x = dropped(y, dropout_rate, training, mode) + (x if residual_alpha == 1 else x * residual_alpha)
+            x = dropped(y, dropout_rate, training, mode) + (
+                x if residual_alpha == 1 else x * residual_alpha
+            )
             x = x if pre_layer_norm else normalized(x, *norm)
     if time_step is None and lengths is not None:
         x = yuloh.squeeze(first_positions(yuloh.unsqueeze(x, 2), lengths), 2)

@@ -33,13 +33,17 @@ class _Dense:
     def learn(self, step: Tensor, change: Tensor, rho: float) -> None:
         image = self.matrix @ change
         cross, weight = yuloh.outer(step, image), rho * (1 + rho * yuloh.dot(change, image))
-        self.matrix = self.matrix - rho * (cross + yuloh.t(cross)) + weight * yuloh.outer(step, step)
+        self.matrix = (
+            self.matrix - rho * (cross + yuloh.t(cross)) + weight * yuloh.outer(step, step)
+        )
 
 
 class _Limited:
     def __init__(self, first: Tensor | None, size: int) -> None:
         self._first = first
-        self._history: collections.deque[tuple[Tensor, Tensor, float]] = collections.deque(maxlen=size)
+        self._history: collections.deque[tuple[Tensor, Tensor, float]] = collections.deque(
+            maxlen=size
+        )
 
     def times(self, grad: Tensor) -> Tensor:
         weights = []
@@ -55,7 +59,9 @@ class _Limited:
         self._history.append((step, change, rho))
 
 
-def _first_estimate(position: Tensor, given: Tensor | None, dtype: str, search: str) -> Tensor | None:
+def _first_estimate(
+    position: Tensor, given: Tensor | None, dtype: str, search: str
+) -> Tensor | None:
     check_choice("dtype", dtype, ("float32", "float64"))
     check_choice("line_search_fn", search, ("strong_wolfe",))
     [size] = expect("initial_position", position, "length")
@@ -165,7 +171,9 @@ def minimize_lbfgs(
     name: str | None = None,
 ) -> Outcome:
     """Do `minimize_bfgs` from the latest `history_size` steps, and return no matrix."""
-    first = _first_estimate(initial_position, initial_inverse_hessian_estimate, dtype, line_search_fn)
+    first = _first_estimate(
+        initial_position, initial_inverse_hessian_estimate, dtype, line_search_fn
+    )
     return _minimize(
         objective_func, initial_position, _Limited(first, history_size), max_iters,
         (tolerance_grad, tolerance_change), max_line_search_iters, initial_step_length, name,

@@ -1,0 +1,80 @@
+"""Graphs, random states, shared tensors and marks."""
+
+import subprocess
+import sys
+
+import pytest
+
+import yuloh
+from incubate.formulas import T
+from yuloh import incubate
+
+SHARING = """
+import yuloh
+import yuloh.incubate.multiprocessing as mp
+
+def work(queue):
+    x, w = queue.get()
+    x.add_(yuloh.ones_like(x))
+    w.set_value(w * 2)
+    assert (w.name, w.stop_gradient) == ("w", False)
+
+if __name__ == "__main__":
+    context = mp.get_context("spawn")
+    x, w = yuloh.zeros([2, 3], "bfloat16").T, yuloh.nn.Parameter(yuloh.ones([2]), name="w")
+    queue = context.SimpleQueue()
+    queue.put((x, w))
+    work(queue)  # sent again, it is still the same memory
+    queue.put((x, w))
+    child = context.Process(target=work, args=(queue,))
+    child.start()
+    child.join()
+    assert child.exitcode == 0
+    assert (x.tolist(), w.tolist()) == ([[2, 2]] * 3, [4, 4])
+"""
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="descriptors are passed as on POSIX")
+def test_tensors_are_shared_between_processes(tmp_path):
+    (tmp_path / "sharing.py").write_text(SHARING)
+    subprocess.run([sys.executable, tmp_path / "sharing.py"], check=True, timeout=120)
+
+
+def test_graphs():
+    row, colptr = T([2, 3, 0, 1, 0]), T([0, 1, 3, 4, 5])
+    found = incubate.graph_khop_sampler(row, colptr, T([1]), [-1, -1], T([5, 6, 7, 8, 9]), True)
+    assert [x.flatten().tolist() for x in found] == [
+        [1, 2, 2, 3], [0, 0, 1, 2], [1, 3, 0, 2], [0], [6, 7, 9, 5],
+    ]  # fmt: skip
+    assert incubate.graph_sample_neighbors(row, colptr, T([1]))[0].tolist() == [3, 0]
+    found = incubate.graph_reindex(T([5]), T([7, 5, 8]), T([2, 1], "int32"))
+    assert [x.tolist() for x in found] == [[1, 0, 2], [0, 0, 0], [5, 7, 8]]
+    assert incubate.graph_send_recv(T([1.0, 4.0]), T([0, 1]), T([0, 0]), "mean").tolist() == [
+        2.5,
+        0,
+    ]
+
+
+def test_random_states_by_index():
+    yuloh.seed(3)
+    expected = [yuloh.rand([1]).item() for _ in range(2)]
+    yuloh.seed(3)
+    first, second = incubate.get_rng_state(use_index=True), incubate.register_rng_state_as_index()
+    drawn = []
+    for index in (first, second, second, first):
+        incubate.set_rng_state(index, use_index=True)
+        drawn.append(yuloh.rand([1]).item())
+    assert drawn == [expected[0], expected[0], expected[1], expected[1]]
+
+
+def test_inference_and_autotune(tmp_path):
+    layer, x = yuloh.nn.Linear(3, 2), yuloh.ones([1, 3])
+    y = incubate.inference(layer)(x)
+    assert y.stop_gradient
+    assert y[0].tolist() == pytest.approx(layer.weight.numpy().sum(0).tolist(), abs=1e-6)
+    assert (
+        incubate.inference(precision_mode="bfloat16")(lambda x: x @ x.T)(x).dtype is yuloh.bfloat16
+    )
+    (tmp_path / "c.json").write_text('{"kernel": {"enable": 1}}', encoding="utf-8-sig")
+    with pytest.raises(ValueError, match="not enable=1"):
+        incubate.autotune.set_config(tmp_path / "c.json")
