@@ -1,0 +1,1 @@
+"""File systems, and datasets that are fed from text files."""
