@@ -20,10 +20,10 @@ for _ in range(2):
     dist.save_state_dict(state | {"step": 3}, "ours")
 """
 LOAD = """
-state = {"a": {"rows": p.zeros([5, 7])}, "columns": p.zeros([5, 7], "bfloat16")}
+state = {"a.rows": p.zeros([5, 7]), "columns": p.zeros([5, 7], "bfloat16")}
 state["whole"] = p.zeros([5, 7])
 dist.load_state_dict(state, FOLDER)
-for x in state["a"]["rows"], state["columns"], *dist.load_merged_state_dict(FOLDER).values():
+for x in *state.values(), *dist.load_merged_state_dict(FOLDER).values():
     assert isinstance(x, int) or (x.astype("float32").numpy() == X).all()
 """
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import time
 import weakref
+from collections.abc import Iterable
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Literal, TypeAlias, overload
 
@@ -173,6 +175,59 @@ class Executor:
             args = [_fed(name, program._feeds[name], x, self.place) for name, x in feed.items()]
             results = unflatten(run(args, scope_or_global(scope)), outlines)
             return [result.numpy() for result in results] if return_numpy else results
+
+    def train_from_dataset(
+        self,
+        program: Program | CompiledProgram | None = None,
+        dataset: Iterable[Feed] | None = None,
+        scope: Scope | None = None,
+        thread: int = 0,  # noqa: ARG002
+        debug: bool = False,
+        fetch_list: Sequence[Tensor] | None = None,
+        fetch_info: Sequence[str] | None = None,
+        print_period: int = 100,
+        fetch_handler: None = None,
+    ) -> None:
+        """Run `program` on each batch of a dataset such as `distributed.QueueDataset`.
+
+        Every `print_period` batches it prints `fetch_list` under the names `fetch_info`, and with
+        `debug` the time so far. Batches run in turn, each on all cores, whatever `thread` says.
+        """
+        if dataset is None:
+            raise RuntimeError("train_from_dataset: there is no dataset")
+        fetches = list(fetch_list or ())
+        names = [x.name for x in fetches] if fetch_info is None else fetch_info
+        if len(names) != len(fetches) or print_period < 1 or fetch_handler is not None:
+            raise ValueError(
+                "train_from_dataset: give a name in fetch_info for each of fetch_list, a positive "
+                "print_period, and no fetch_handler"
+            )
+        start = time.perf_counter()
+        for batch, feed in enumerate(dataset, 1):
+            values = self.run(program, feed, fetches, scope=scope)
+            if batch % print_period == 0 and (fetches or debug):
+                shown = [f"{name}: {value}" for name, value in zip(names, values, strict=True)]
+                timed = [f"time: {time.perf_counter() - start:.3f} s"] if debug else []
+                print(", ".join([f"batch: {batch}", *shown, *timed]))
+
+    def infer_from_dataset(
+        self,
+        program: Program | CompiledProgram | None = None,
+        dataset: Iterable[Feed] | None = None,
+        scope: Scope | None = None,
+        thread: int = 0,
+        debug: bool = False,
+        fetch_list: Sequence[Tensor] | None = None,
+        fetch_info: Sequence[str] | None = None,
+        print_period: int = 100,
+        fetch_handler: None = None,
+    ) -> None:
+        """Do `train_from_dataset` with `program.clone(for_test=True)`."""
+        given = program._program if isinstance(program, CompiledProgram) else program
+        self.train_from_dataset(
+            (given or default_main_program()).clone(for_test=True), dataset, scope, thread, debug,
+            fetch_list, fetch_info, print_period, fetch_handler,
+        )  # fmt: skip
 
     def flush(self) -> None:
         """Wait until the device has finished the runs so far, and so their writes."""

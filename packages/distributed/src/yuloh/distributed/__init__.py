@@ -90,8 +90,13 @@ from yuloh.distributed.checkpoint import (
     save_state_dict,
     shard_weight,
 )
+from yuloh.distributed import io
+from yuloh.distributed._files.datasets import InMemoryDataset, QueueDataset
 
 __all__ = [
+    "InMemoryDataset",
+    "QueueDataset",
+    "io",
     "ColWiseParallel",
     "ContextParallel",
     "DistAttr",

@@ -150,7 +150,7 @@ class InMemoryDataset(DatasetBase):
         self._loaded = _shuffled(self._samples())
 
     def global_shuffle(self, fleet: object = None, thread_num: int = 12) -> None:  # noqa: ARG002
-        """Shuffle; with `fleet`, deal the samples out so that all ranks have as many, give or take one.
+        """Shuffle; with `fleet`, deal the samples out evenly among the ranks.
 
         They travel by MPI, which needs no `thread_num`.
         """
@@ -182,5 +182,5 @@ class InMemoryDataset(DatasetBase):
         return own if fleet is None else int(np.sum(gathered(own, default_group())))
 
     def get_shuffle_data_size(self, fleet: object = None) -> int:
-        """Return `get_memory_data_size`, which a shuffle is complete in."""
+        """Return `get_memory_data_size`, since no shuffle is ever under way."""
         return self.get_memory_data_size(fleet)

@@ -13,7 +13,7 @@ Samples: TypeAlias = Callable[[], Iterable[Sample | None]]
 
 
 class DataGenerator:
-    """The base of generators. A subclass defines `generate_sample`, and runs as a `pipe_command`."""
+    """The base of generators. One defines `generate_sample`, and runs as a `pipe_command`."""
 
     _takes: ClassVar[type] = object
 

@@ -176,7 +176,7 @@ class HDFSClient(FS):
         multi_processes: int = 5,
         overwrite: bool = False,
     ) -> None:
-        """Copy a file, or what a folder holds, to `local_path`, with that many commands at a time."""
+        """Copy a file, or what a folder holds, to `local_path`, that many items at a time."""
         remote, target = os.fspath(fs_path), Path(local_path).absolute()
         if self.is_dir(remote):
             target.mkdir(parents=True, exist_ok=True)

@@ -37,8 +37,8 @@ class Slot(NamedTuple):
         shape = tuple(variable.shape[1:])
         if variable.dtype.numpy.kind not in "fiu" or shape.count(-1) > 1:
             raise ValueError(
-                f"the slot {variable.name!r} must hold integers or floats, and have one open length "
-                "at most beside the batch"
+                f"the slot {variable.name!r} must hold integers or floats, and have one open "
+                "length at most beside the batch"
             )
         return cls(variable.name, variable.dtype.numpy, shape)
 
@@ -47,7 +47,7 @@ class Slot(NamedTuple):
         size = abs(math.prod(self.shape))
         if len(words) % size if -1 in self.shape else len(words) != size:
             raise ValueError(
-                f"it has {len(words)} values, which do not fit a sample of shape {list(self.shape)}. "
+                f"it has {len(words)} values, but a sample has the shape {list(self.shape)}. "
                 "For a number that varies, give static.data a shape such as [-1, -1]"
             )
         if self.dtype.kind == "f":
@@ -138,9 +138,10 @@ def read_samples(
     """Yield the samples of a file. `fetch` is the command that prints one on HDFS."""
     remote, origin = path.startswith(("hdfs:", "afs:")), repr(path)
     with contextlib.ExitStack() as stack:
-        stream = stack.enter_context(
-            output_of([*fetch, path], None) if remote else Path(path).open("rb")
-        )
+        if remote:
+            stream = stack.enter_context(output_of([*fetch, path], None))
+        else:
+            stream = stack.enter_context(Path(path).open("rb"))
         if path.endswith(".gz"):
             stream = cast("IO[bytes]", stack.enter_context(gzip.open(stream)))
         if pipe_command.strip() != "cat":

@@ -110,11 +110,10 @@ class MeshArray:
         if plan is None:
             return cast(extend.Composite, op).inlined(args, attrs)
         pieces = tuple(map(piece_of, args, plan.inputs, plan.gradients))
-        if (first := plan.inputs[0].piece(types[0].shape)) is None:
+        if plan.offset is None:
             results = _elsewhere(op, plan, pieces)
         else:
-            made = plan.outputs[0].piece(plan.specs[0].shape) if plan.specs else None
-            results = plan.rule.run(Pieces(op, pieces, attrs, first[0], made[1] if made else ()))
+            results = plan.rule.run(Pieces(op, pieces, attrs, plan.offset, plan.shape))
         for index in plan.written:
             x, layout = args[index], plan.inputs[index]
             if pieces[index] is not x:

@@ -10,13 +10,17 @@ from typing import Final, Self, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from yuloh.distributed._group import Group, get_rank, get_world_size, group_of
+from yuloh.distributed._group import default_group, is_initialized, Group, get_rank, get_world_size, group_of
 
 MeshDim: TypeAlias = int | str
 _Index: TypeAlias = "int | slice | tuple[int | slice, ...] | str"
 _ids: Final[dict[object, int]] = {}
 _entered: Final[list[ProcessMesh]] = []
 _global: ProcessMesh | None = None
+
+
+def _own_rank() -> int:
+    return default_group().rank if is_initialized() else get_rank()  # which reads the environment
 
 
 class ProcessMesh:
@@ -109,7 +113,7 @@ class ProcessMesh:
 
     def coordinates(self, process_id: int | None = None) -> tuple[int, ...] | None:
         """Return where a rank, by default this one, is in the grid, or None if it is not."""
-        return self._coordinates.get(get_rank() if process_id is None else process_id)
+        return self._coordinates.get(_own_rank() if process_id is None else process_id)
 
     def get_dim_size(self, dim: MeshDim | None) -> int:
         """Return the length of an axis, or 1 for None."""

@@ -9,13 +9,13 @@ from typing import NamedTuple, cast
 
 from yuloh.distributed.auto_parallel._mesh import ProcessMesh
 from yuloh.distributed.auto_parallel._moves import Layout
-from yuloh.distributed.auto_parallel._placements import SUMMED, WHOLE, Partial, Placement, Shard
+from yuloh.distributed.auto_parallel._placements import SUMMED, WHOLE, Partial, Placement, Shape, Shard
 from yuloh.distributed.auto_parallel._rules import Labels, Rule, Site, pointwise, rule_for, whole
 from yuloh.extend import ArrayType, Composite, Op, Primitive, Spec, is_open
 
 
 class Plan(NamedTuple):
-    """The layouts in which a call runs. It is the same on every rank."""
+    """The layouts in which a call runs. They are the same on every rank."""
 
     rule: Rule
     inputs: list[Layout]
@@ -25,6 +25,8 @@ class Plan(NamedTuple):
     written: Sequence[int]  # the inputs that the call changes
     flows: Sequence[bool]  # which inputs a gradient can reach
     differentiable: Sequence[bool]  # which results have one
+    offset: Shape | None  # of this rank's piece of the first input; None off the mesh
+    shape: Shape  # of its piece of the first result
 
 
 def _common_mesh(types: Sequence[ArrayType], layouts: Sequence[Layout | None]) -> ProcessMesh:
@@ -125,4 +127,7 @@ def plan_for(
     if summary and (rule is None or (written and (any(needs) or mesh.coordinates() is None))):
         return None
     rule = rule or whole(site)
-    return Plan(rule, *_laid_out(rule, now, mesh), specs, written, flows, differentiable)
+    inputs, gradients, outputs = _laid_out(rule, now, mesh)
+    first, made = inputs[0].piece(types[0].shape), outputs[0].piece(shapes[0]) if specs else None
+    own = first[0] if first else None, made[1] if made else ()
+    return Plan(rule, inputs, gradients, outputs, specs, written, flows, differentiable, *own)

@@ -64,6 +64,11 @@ class Held(NamedTuple):
     @classmethod
     def of(cls, value: Any) -> Held:  # a tensor, or a piece of one
         """Return what this rank has of `value`."""
+        if getattr(value, "is_distributed", False) and not value.is_dist():
+            raise ValueError(
+                f"{value.name!r} is one rank's piece of a weight, and does not say which. Use "
+                "sharded_state_dict() in place of state_dict()."
+            )
         weight = value if isinstance(value, ShardedWeight) else ShardedWeight.whole("", value)
         x, span = weight.local_tensor, weight.flattened_range
         if (layout := layout_of(x)) is not None:

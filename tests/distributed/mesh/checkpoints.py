@@ -11,7 +11,7 @@ import pytest
 
 import yuloh
 import yuloh.distributed as dist
-from distributed.mesh_model import (
+from distributed.mesh.model import (
     Transformer,
     check,
     grid,
@@ -157,7 +157,7 @@ def test_a_killed_rank_leaves_the_last_checkpoint(tmp_path):
 
 
 def test_paddles_files_load_and_ours_have_their_form(tmp_path):
-    [theirs] = Path(__file__).parents[1].rglob("0.metadata")
+    [theirs] = Path(__file__).parents[2].rglob("0.metadata")
     stored = pickle.loads((theirs.parent / "0_0.distcp").read_bytes())
     state = yuloh.load(theirs.parent)
     dist.save_state_dict(state, tmp_path)
@@ -182,3 +182,20 @@ def test_an_index_cannot_run_code(tmp_path):
     (tmp_path / "0.metadata").write_bytes(pickle.dumps(os.getcwd))
     with pytest.raises(ValueError, match="not plain data"):
         dist.load_state_dict({}, tmp_path)
+
+
+@on_ranks(2)
+def test_files_and_samples_are_shared_out(tmp_path):
+    rank, util = dist.get_rank(), dist.fleet.UtilBase()
+    assert util.get_file_shard(list("abc")) == [["a", "b"], ["c"]][rank]
+    assert util.all_reduce([rank, 5], "sum").tolist() == [1, 10]
+    (file := tmp_path / str(rank)).write_text("".join(f"1 {i}\n" for i in [range(9), [9]][rank]))
+    with yuloh.static.program_guard(yuloh.static.Program()):
+        slot = yuloh.static.data("x", [-1], "int64")
+    dataset = dist.InMemoryDataset()
+    dataset.init(batch_size=10, use_var=[slot])
+    dataset.set_filelist([file])
+    dataset.load_into_memory()
+    dataset.global_shuffle(dist.fleet)
+    assert (dataset.get_shuffle_data_size(), dataset.get_memory_data_size(dist.fleet)) == (5, 10)
+    assert sorted(np.concatenate(util.all_gather(next(iter(dataset))["x"]))) == list(range(10))

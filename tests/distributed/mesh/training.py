@@ -5,7 +5,7 @@ import pytest
 
 import yuloh
 import yuloh.distributed as dist
-from distributed.mesh_model import (
+from distributed.mesh.model import (
     BATCH,
     Transformer,
     check,

@@ -8,7 +8,7 @@ import pytest
 
 import yuloh
 import yuloh.distributed as dist
-from distributed.mesh_model import grid, whole
+from distributed.mesh.model import grid, whole
 from distributed.ranks import on_ranks
 from yuloh.distributed import Partial, Replicate, Shard
 from yuloh.nn import functional as F
