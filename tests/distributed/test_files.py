@@ -76,7 +76,7 @@ def test_file_systems(home, tmp_path, remote):
         assert system.list_files_info(["root"]) == [{"path": f"root/{odd}", "size": 8}]
     system.download("root", "copy")
     system.delete("root")
-    assert sorted(os.listdir("copy")) == [odd, "sub"]  # noqa: PTH208
+    assert sorted(os.listdir("copy")) == [odd, "sub"]
     assert sorted(path.name for path in tmp_path.iterdir()) == ["copy", "hadoop home", "my file"]
 
 
@@ -169,13 +169,22 @@ def test_training_from_a_dataset(tmp_path, capsys):
     (file := tmp_path / "part").write_text("1,2\n3,4\n")
     with static.program_guard(program := static.Program()):
         x = static.data("x", [-1, 2])
-        weight = static.create_parameter([2], "float32", default_initializer=yuloh.nn.initializer.Constant(0))
+        weight = static.create_parameter(
+            [2], "float32", default_initializer=yuloh.nn.initializer.Constant(0)
+        )
         loss = (x * weight).sum()
         yuloh.optimizer.Momentum(1.0, 0.5).minimize(loss)
     command = f"sed {shlex.quote('s/^/2 /; s/,/ /')}"
-    dataset, executor = dataset_of([file], use_var=[x], batch_size=1, pipe_command=command), static.Executor()
-    executor.train_from_dataset(program, dataset, fetch_list=[loss], fetch_info=["loss"], print_period=2)
-    executor.infer_from_dataset(program, dataset, fetch_list=[loss], fetch_info=["loss"], print_period=2)
+    dataset, executor = (
+        dataset_of([file], use_var=[x], batch_size=1, pipe_command=command),
+        static.Executor(),
+    )
+    executor.train_from_dataset(
+        program, dataset, fetch_list=[loss], fetch_info=["loss"], print_period=2
+    )
+    executor.infer_from_dataset(
+        program, dataset, fetch_list=[loss], fetch_info=["loss"], print_period=2
+    )
     assert capsys.readouterr().out == "batch: 2, loss: -11.0\nbatch: 2, loss: -41.5\n"
     dist.io.save_persistables(executor, tmp_path / "state", program)
     for _ in range(2):

@@ -1,6 +1,6 @@
 """Training on several processes and hosts: MPI for tensors in main memory, NCCL for GPUs."""
 
-from yuloh.distributed import auto_parallel, checkpoint, communication, fsdp, stream
+from yuloh.distributed import auto_parallel, checkpoint, communication, fleet, fsdp, io, stream
 from yuloh.distributed._collectives import (
     all_gather,
     all_reduce,
@@ -14,6 +14,7 @@ from yuloh.distributed._collectives import (
     scatter,
     wait,
 )
+from yuloh.distributed._files.datasets import InMemoryDataset, QueueDataset
 from yuloh.distributed._group import (
     Group,
     destroy_process_group,
@@ -90,18 +91,14 @@ from yuloh.distributed.checkpoint import (
     save_state_dict,
     shard_weight,
 )
-from yuloh.distributed import io
-from yuloh.distributed._files.datasets import InMemoryDataset, QueueDataset
 
 __all__ = [
-    "InMemoryDataset",
-    "QueueDataset",
-    "io",
     "ColWiseParallel",
     "ContextParallel",
     "DistAttr",
     "DistModel",
     "Group",
+    "InMemoryDataset",
     "LocalLayer",
     "P2POp",
     "ParallelEnv",
@@ -111,6 +108,7 @@ __all__ = [
     "PrepareLayerInput",
     "PrepareLayerOutput",
     "ProcessMesh",
+    "QueueDataset",
     "ReduceOp",
     "ReduceType",
     "Replicate",
@@ -145,6 +143,7 @@ __all__ = [
     "dtensor_from_fn",
     "dtensor_from_local",
     "dtensor_to_local",
+    "fleet",
     "fsdp",
     "gather",
     "get_backend",
@@ -153,6 +152,7 @@ __all__ = [
     "get_rank",
     "get_world_size",
     "init_parallel_env",
+    "io",
     "irecv",
     "is_available",
     "is_initialized",

@@ -10,7 +10,14 @@ from typing import Final, Self, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from yuloh.distributed._group import default_group, is_initialized, Group, get_rank, get_world_size, group_of
+from yuloh.distributed._group import (
+    Group,
+    default_group,
+    get_rank,
+    get_world_size,
+    group_of,
+    is_initialized,
+)
 
 MeshDim: TypeAlias = int | str
 _Index: TypeAlias = "int | slice | tuple[int | slice, ...] | str"

@@ -9,7 +9,14 @@ from typing import NamedTuple, cast
 
 from yuloh.distributed.auto_parallel._mesh import ProcessMesh
 from yuloh.distributed.auto_parallel._moves import Layout
-from yuloh.distributed.auto_parallel._placements import SUMMED, WHOLE, Partial, Placement, Shape, Shard
+from yuloh.distributed.auto_parallel._placements import (
+    SUMMED,
+    WHOLE,
+    Partial,
+    Placement,
+    Shape,
+    Shard,
+)
 from yuloh.distributed.auto_parallel._rules import Labels, Rule, Site, pointwise, rule_for, whole
 from yuloh.extend import ArrayType, Composite, Op, Primitive, Spec, is_open
 

@@ -2,4 +2,4 @@
 
 from yuloh.distributed._files.datasets import DatasetBase, InMemoryDataset, QueueDataset
 
-__all__ = ['DatasetBase', 'InMemoryDataset', 'QueueDataset']
+__all__ = ["DatasetBase", "InMemoryDataset", "QueueDataset"]
