@@ -1,5 +1,6 @@
 """The disk cache, the thread pool and the reuse of buffers, mostly in processes of their own."""
 
+import contextlib
 import os
 import signal
 import subprocess
@@ -11,8 +12,9 @@ import numpy as np
 import pytest
 
 import yuloh
+from yuloh._array.protocol import array_type
 from yuloh._backends.cpu import tile_kernel
-from yuloh._backends.cpu.buffers import RECYCLER
+from yuloh._backends.cpu.buffers import RECYCLER, Recycler
 from yuloh.nn import functional as F
 
 WORK = """
@@ -168,9 +170,30 @@ def test_a_buffer_is_reused_only_when_its_last_view_is_gone():
 
 def test_idle_memory_stays_bounded_over_many_sizes():
     RECYCLER.release()
+    before = RECYCLER.held
     for rows in range(100, 1100, 10):
         yuloh.ones([rows, 10_000])
-    assert RECYCLER.held <= 1.25 * RECYCLER._peak + 2**26
+    assert RECYCLER.held - before <= 2 * 1100 * 10_000 * 4
+
+
+def test_blocks_never_overlap_even_after_an_interruption(monkeypatch):
+    recycler, rng, live = Recycler(), np.random.default_rng(0), {}
+    add_gap = recycler._add_gap
+
+    def interrupted(size, start):
+        if rng.random() < 0.02:
+            raise KeyboardInterrupt
+        add_gap(size, start)
+
+    monkeypatch.setattr(recycler, "_add_gap", interrupted)
+    for turn in range(1500):
+        size = 64 * int(rng.integers(1, 2000))
+        with contextlib.suppress(KeyboardInterrupt):
+            slot = int(rng.integers(30))
+            live[slot] = turn, recycler.empty(array_type((size // 4,), yuloh.int32), (4,), size)
+            live[slot][1][:] = turn
+    assert all((array == turn).all() for turn, array in live.values())
+    assert recycler.held < 30 * 128_000 * 1.5
 
 
 def test_a_tensor_beyond_all_memory_is_refused_by_its_shape():

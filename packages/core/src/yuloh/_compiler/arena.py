@@ -12,6 +12,12 @@ ALIGNMENT: Final = 64
 _SKEW: Final = 256
 
 
+def padded_size(size: int) -> int:
+    """Return the room that a buffer of `size` bytes takes beside others."""
+    size = -(-size // ALIGNMENT) * ALIGNMENT
+    return size + _SKEW * (size % 2048 == 0)
+
+
 def plan_arena(uses: Sequence[Iterable[Buffer]]) -> tuple[dict[Buffer, int], int]:
     """Return each temporary's offset and the block's size, in bytes, given what each step uses."""
     steps = [[buffer for buffer in step if buffer.role == "temporary"] for step in uses]
@@ -24,8 +30,7 @@ def plan_arena(uses: Sequence[Iterable[Buffer]]) -> tuple[dict[Buffer, int], int
         for buffer in step:
             if buffer in offsets:
                 continue
-            size = -(-buffer.size * buffer.dtype.itemsize // ALIGNMENT) * ALIGNMENT
-            size += _SKEW * (size % 2048 == 0)
+            size = padded_size(buffer.size * buffer.dtype.itemsize)
             start = 0
             for begin, end, _ in sorted(live):
                 if begin - start >= size:
