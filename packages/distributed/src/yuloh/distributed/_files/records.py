@@ -88,9 +88,8 @@ def _sample(words: Sequence[str], slots: Sequence[Slot]) -> Sample:
     return sample
 
 
-def parse(stream: IO[bytes], slots: Sequence[Slot], origin: str) -> Iterator[Sample]:
-    """Yield the samples in `stream`. Empty lines are skipped."""
-    lines = io.TextIOWrapper(stream, "utf-8-sig", errors="replace")
+def _parse(lines: Iterable[str], slots: Sequence[Slot], origin: str) -> Iterator[Sample]:
+    """Yield the samples in `lines`. Empty lines are skipped."""
     for number, line in enumerate(lines, 1):
         try:
             if "\0" in line or "\N{REPLACEMENT CHARACTER}" in line:
@@ -147,4 +146,6 @@ def read_samples(
         if pipe_command.strip() != "cat":
             stream = stack.enter_context(output_of(pipe_command, stream))
             origin = f"what {pipe_command!r} makes of {origin}"
-        yield from parse(stream, slots, origin)
+        lines = io.TextIOWrapper(stream, "utf-8-sig", errors="replace")
+        stack.callback(lines.detach)
+        yield from _parse(lines, slots, origin)
