@@ -1,0 +1,89 @@
+"""Linear algebra that follows from the factorisations which a target has."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Final
+
+from yuloh._array import dtypes
+from yuloh._engine.basics import as_type
+from yuloh._engine.tensor import shape_of
+from yuloh._engine.views import SUM, reshaped, stretched
+from yuloh._formats.export.common.indexing import natural
+from yuloh._formats.export.common.structure import counted
+from yuloh._formats.export.rules import Rules, for_each, repeat, wanted
+from yuloh._ops.arithmetic import ABS, LOG, MAXIMUM, POW
+from yuloh._ops.comparison import WHERE
+from yuloh._ops.lanes import picked
+from yuloh._ops.linalg.common import adjoint, as_column, as_row, on_diagonal
+from yuloh._ops.linalg.eigen import eigh
+from yuloh._ops.linalg.factors import qr
+from yuloh._ops.linalg.singular import svd
+from yuloh._ops.lookup import GATHER
+from yuloh._ops.matmul import MATMUL
+from yuloh._ops.predicates import ISFINITE
+from yuloh._ops.reduction import ANY, MAX
+from yuloh._ops.rounding import CEIL
+
+if TYPE_CHECKING:
+    from yuloh._tensor import Tensor
+
+rule: Final = Rules()
+_TAYLOR_TERMS: Final = 16  # enough for float64, once the norm is at most a half
+
+
+@rule("qr_r")
+def _r(x: Tensor, **_: object) -> Tensor:
+    return qr(x)[1]
+
+
+@rule("svdvals")
+def _svdvals(x: Tensor) -> Tensor:
+    return svd(x)[1]
+
+
+@rule("eigvalsh")
+def _eigvalsh(x: Tensor) -> Tensor:
+    return eigh(x)[0]
+
+
+@rule("pinv")
+def _pinv(x: Tensor, rcond: float, hermitian: bool) -> Tensor:
+    if hermitian:
+        values, left = eigh(x)
+        right = left
+    else:
+        left, values, right = svd(x)
+        right = adjoint(right)
+    kept = ABS(values) > rcond * MAX(ABS(values), axes=(values.ndim - 1,))
+    return MATMUL(right * as_row(WHERE(kept, 1 / values, 0)), adjoint(left))
+
+
+@rule("matrix_exp")
+def _matrix_exp(x: Tensor) -> Tensor:
+    rows, columns = x.ndim - 2, x.ndim - 1
+    a = as_type(x, dtypes.complex128 if x.dtype.kind == "complex" else dtypes.float64)
+    norm = MAX(SUM(ABS(a), axes=(rows,)), axes=(columns,))
+    halvings = WHERE(ISFINITE(norm), CEIL(LOG(MAXIMUM(2 * norm, 1)) * 1.4426950408889634), 0)
+    a, identity = a * POW(0.5, halvings), as_type(on_diagonal(x), a.dtype)
+    total = stretched(identity, shape_of(a))
+    for term in range(_TAYLOR_TERMS, 0, -1):
+        total = identity + MATMUL(a, total) * (1 / term)
+    return repeat(
+        lambda left, _: ANY(left > 0, axes=tuple(range(x.ndim))),
+        lambda left, power: [left - 1, WHERE(left > 0, MATMUL(power, power), power)],
+        halvings,
+        total,
+    )[1]
+
+
+@rule("pivot_order")
+def _pivot_order(pivots: Tensor, rows: int, inverse: bool) -> Tensor:
+    last, count, at = pivots.ndim - 1, shape_of(pivots)[-1], counted(rows)
+
+    def swap(turn: Tensor, order: Tensor) -> list[Tensor]:
+        i = natural(count - 1 - turn if inverse else turn)
+        other = as_column(as_type(GATHER(pivots, i, axis=last), dtypes.int64) - 1)
+        source = WHERE(at == i, other, WHERE(at == other, i, at))
+        return [reshaped(picked(order, natural(source), last), shape_of(order))]
+
+    return for_each(count, swap, stretched(at, wanted()[0].shape))[0]
