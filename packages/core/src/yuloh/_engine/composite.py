@@ -250,6 +250,7 @@ def _named(
         result = cast("Callable[..., R]", function)(*spread, **options)
         return () if result is None else result if isinstance(result, tuple) else (result,)
 
+    body.__module__ = function.__module__  # with the name, this tells exporters which it is
     op = Composite(function.__name__.lstrip("_"), body, fused_from, steady)
 
     @functools.wraps(function)

@@ -35,6 +35,7 @@ from yuloh._engine.mutation import write
 from yuloh._engine.promotion import (
     promote,
 )
+from yuloh._engine.storage import alias_of
 from yuloh._engine.tensor import from_host, scalar, shape_of, to_host
 from yuloh._engine.views import reshaped, stretched
 from yuloh._ops.arithmetic import LOG, SQRT
@@ -114,6 +115,12 @@ _common_seed: int | None = None
 def stream_of(place: Place) -> Stream:
     """Return the stream that operations at `place` draw from."""
     return _streams.get(place) or _streams.setdefault(place, Stream(place, _common_seed))
+
+
+def is_stream_state(x: Tensor) -> bool:
+    """Return whether `x` is the key or the counter of a device's stream."""
+    words = (word for stream in list(_streams.values()) for word in (stream._key, stream._counter))
+    return any(alias_of(word).storage is alias_of(x).storage for word in words)
 
 
 def seed_streams(seed: int) -> None:

@@ -29,14 +29,14 @@ from yuloh._engine.elementwise import Elementwise
 from yuloh._engine.graph import Value, replay
 from yuloh._engine.modes import Attrs, Tensors, grad_mode, intercepting, tracing
 from yuloh._engine.op import Op, Primitive
-from yuloh._engine.storage import Storage, alias_of
+from yuloh._engine.storage import Storage
 from yuloh._engine.tensor import from_host, is_tensor, scalar, to_host, wrap
 from yuloh._engine.tracer import Tracer
 from yuloh._engine.views import reshaped
 from yuloh._formats.export import common
 from yuloh._formats.export.lengths import Lengths
 from yuloh._formats.export.program import (
-    IF, MISSING, WHILE, Block, Program, Slot, Source, State, Step, flattened, refusal,
+    MISSING, WHILE, Block, Program, Slot, Source, State, Step, flattened, refusal,
 )  # fmt: skip
 from yuloh._formats.export.rules import EXTENSIONS, Origin, Results, Rule, Target, fixed
 from yuloh._ops.random_bits import is_stream_state
@@ -75,7 +75,7 @@ class Lowering(Tracer):
         self.origins: Final[dict[Value, Origin]] = {}
         self.natural: Final[set[Value]] = set()  # indices that are never negative
         self.parts: Final[dict[Value, Tensors]] = {}  # of complex tensors, where there are none
-        self.calls: list[Call] = []
+        self.calls: Final[list[Call]] = []
         self.steps: list[Step] = []
         self.lengths = Lengths()
         self._done: ChainMap[Hashable, list[Value]] = ChainMap()
@@ -135,31 +135,29 @@ class Lowering(Tracer):
 
     def missing(self, specs: Sequence[Spec], why: str) -> Tensors:
         """Return results that cannot be exported."""
-        outer = self.calls[0].op.name if self.calls else why
+        names = (call.op.name for call in self.calls)
+        outer = next((name for name in names if name not in ("cond", "while")), why)
         reason = why if why.startswith(outer) else f"{why}, which {outer} needs"
         return self.emit(MISSING, (), specs, {"reason": reason})
 
     def block(self, body: Callable[..., Sequence[Tensor]], specs: Sequence[Spec] = ()) -> Block:
         """Return `body` as a block. What it computes cannot be used outside."""
-        outer = self.steps, self._done, self.lengths, self.calls
+        outer = self.steps, self._done, self.lengths
         self.steps, self._done, self.lengths = [], self._done.new_child(), self.lengths.inner()
-        if self.calls and self.calls[0].op.name in (IF, WHILE, "cond", "while_loop"):
-            self.calls = []
         try:
             args = [self.lengths.noted(self.new(spec)) for spec in specs]
             arguments = list(map(self.value_of, args))
             results = list(map(self.value_of, body(*args)))
             return Block(arguments, self.steps, results)
         finally:
-            self.steps, self._done, self.lengths, self.calls = outer
+            self.steps, self._done, self.lengths = outer
 
     def loop(
         self,
         first: Tensor,
         values: Sequence[Tensor],
         body: Callable[..., Sequence[Tensor]],
-        inside: Sequence[Spec],
-        results: Sequence[Spec],
+        specs: Sequence[Spec],
     ) -> Tensors:
         """Add a loop, whose `body` returns the next condition and then the next `values`."""
 
@@ -167,8 +165,8 @@ class Lowering(Tracer):
             more, *after = body(*now)
             return reshaped(more, ()), *after
 
-        blocks = [self.block(turn, inside)]
-        return self.emit(WHILE, (reshaped(first, ()), *values), results, {}, blocks)
+        blocks = [self.block(turn, specs)]
+        return self.emit(WHILE, (reshaped(first, ()), *values), specs, {}, blocks)
 
     def append(
         self, op: Op, args: Tensors, attrs: Attrs, specs: Sequence[Spec], place: Place,  # noqa: ARG002
@@ -277,7 +275,7 @@ def lower(source: Source, target: Target) -> Program:
         args = [tensor for _, tensor in given]
         for index, part in enumerate(source.state, count):
             spec = graph.inputs[index].type.spec
-            if is_stream_state(alias_of(part.tensor).storage):
+            if is_stream_state(part.tensor):
                 # The runtime draws numbers of its own, so these must not look like a fixed seed.
                 args.append(walk.new(spec))
                 hidden[walk.value_of(args[-1])] = np.zeros((), np.int64)

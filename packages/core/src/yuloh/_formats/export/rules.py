@@ -204,8 +204,7 @@ def repeat(
         after = [as_type(x, old.dtype) for x, old in zip(step(*now), now, strict=True)]
         return more(*after), *after
 
-    specs = [x._type.spec for x in values]
-    return lowering().loop(more(*values), values, body, specs, specs)
+    return lowering().loop(more(*values), values, body, [x._type.spec for x in values])
 
 
 def for_each(count: int, step: Callable[..., Sequence[Tensor]], *values: Tensor) -> Tensors:

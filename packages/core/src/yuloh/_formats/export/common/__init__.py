@@ -2,14 +2,14 @@
 
 from typing import Final
 
-from yuloh._formats.export.common import indexing, linalg, networks, ordering, sampling, structure
+from yuloh._formats.export.common import control, indexing, linalg, networks, ordering, sampling, structure
 from yuloh._formats.export.common.complex_parts import as_pairs, from_pairs, pairs_spec
 from yuloh._formats.export.common.formulas import FORMULAS, elementwise
 from yuloh._formats.export.common.structure import SIMPLER, spread
 from yuloh._formats.export.rules import Rules
 
 RULES: Final[list[Rules]] = [
-    module.rule for module in (structure, indexing, ordering, networks, sampling, linalg)
+    module.rule for module in (structure, control, indexing, ordering, networks, sampling, linalg)
 ]
 
 __all__ = [

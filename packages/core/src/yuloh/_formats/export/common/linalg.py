@@ -1,4 +1,4 @@
-"""Linear algebra that follows from the factorisations which a target has."""
+"""Linear algebra and Fourier transforms that follow from those which a target has."""
 
 from __future__ import annotations
 
@@ -11,7 +11,12 @@ from yuloh._engine.views import SUM, reshaped, stretched
 from yuloh._formats.export.common.indexing import natural
 from yuloh._formats.export.common.structure import counted
 from yuloh._formats.export.rules import Rules, for_each, repeat, wanted
-from yuloh._ops.arithmetic import ABS, LOG, MAXIMUM, POW
+from yuloh._array.shapes import Axes
+from yuloh._ops.arithmetic import ABS, CONJ, LOG, MAXIMUM, MINIMUM, POW
+from yuloh._ops.complex_parts import REAL
+from yuloh._ops.creation import positions
+from yuloh._ops.slicing import sliced
+from yuloh._ops.spectral import transforms
 from yuloh._ops.comparison import WHERE
 from yuloh._ops.lanes import picked
 from yuloh._ops.linalg.common import adjoint, as_column, as_row, on_diagonal
@@ -87,3 +92,20 @@ def _pivot_order(pivots: Tensor, rows: int, inverse: bool) -> Tensor:
         return [reshaped(picked(order, natural(source), last), shape_of(order))]
 
     return for_each(count, swap, stretched(at, wanted()[0].shape))[0]
+
+
+@rule("fft_r2c")
+def _from_real(x: Tensor, axes: Axes, norm: str) -> Tensor:
+    whole = transforms._COMPLEX(x, axes=axes, inverse=False, norm=norm)
+    return sliced(whole, axes[-1], 0, wanted()[0].shape[axes[-1]])
+
+
+@rule("fft_c2r")
+def _to_real(x: Tensor, axes: Axes, length: int, norm: str) -> Tensor:
+    *others, last = axes
+    if others:
+        x = transforms._COMPLEX(x, axes=tuple(others), inverse=True, norm=norm)
+    at = counted(length)
+    x = GATHER(x, natural(MINIMUM(at, length - at)), axis=last)
+    whole = WHERE(positions(x, last) * 2 > length, CONJ(x), x)
+    return REAL(transforms._COMPLEX(whole, axes=(last,), inverse=True, norm=norm))

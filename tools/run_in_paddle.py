@@ -1,0 +1,42 @@
+"""The half of `check_exports.py` that runs in the real Paddle's Python.
+
+For each prefix on the standard input it runs the model there on `prefix`.in, a pickled list of
+arrays, and pickles the outputs or an error message to `prefix`.out.
+"""
+
+import importlib
+import pickle
+import sys
+from pathlib import Path
+from typing import Any  # Paddle is not installed where types are checked
+
+paddle: Any = importlib.import_module("paddle")
+
+
+def by_loading(prefix: str, feeds: list[Any]) -> list[Any]:
+    results = paddle.jit.load(prefix)(*map(paddle.to_tensor, feeds))
+    return [y.numpy() for y in (results if isinstance(results, list | tuple) else [results])]
+
+
+def by_predictor(prefix: str, feeds: list[Any]) -> list[Any]:
+    weights = Path(f"{prefix}.pdiparams")
+    config = paddle.inference.Config(f"{prefix}.json", str(weights) if weights.exists() else "")
+    config.disable_glog_info()
+    predictor = paddle.inference.create_predictor(config)
+    return [y.numpy() for y in predictor.run(list(map(paddle.to_tensor, feeds)))]
+
+
+def main() -> None:
+    run = by_predictor if "--predictor" in sys.argv else by_loading
+    for prefix in sys.stdin.read().splitlines():
+        Path(f"{prefix}.begun").touch()
+        outcome: object
+        try:
+            outcome = run(prefix, pickle.loads(Path(f"{prefix}.in").read_bytes()))
+        except Exception as error:
+            outcome = f"{type(error).__name__}: {str(error)[-600:]}"
+        Path(f"{prefix}.out").write_bytes(pickle.dumps(outcome))
+
+
+if __name__ == "__main__":
+    main()
