@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import TypedDict, Unpack
 
 from yuloh._engine.graph import Graph, needed
@@ -98,3 +98,10 @@ def save(
     """Write a layer or a function to `path`.json and `path`.pdiparams, which Paddle loads too."""
     source = source_of(layer, input_spec, configs.get("output_spec"), configs.get("input_names_after_prune"))
     pir.save({os.fspath(path): pir.exported(source)})
+
+
+def check_configs(configs: Iterable[str], known: Collection[str]) -> None:
+    """Refuse options other than the `known` ones."""
+    for name in configs:
+        if name not in known:
+            raise ValueError(f"there is no option {name!r}; there are {', '.join(known)}")

@@ -84,10 +84,9 @@ class Lengths:
         """Return `length` as a vector of one int64, or of one float64 if it is not whole."""
         if not isinstance(length, Dim):
             return _tensor(length)
-        # Sets have no order that repeats from run to run, and files should.
         terms = []
         for monomial, weight in sorted(length.terms, key=lambda term: _order(term[0])):
-            factors = sorted(monomial, key=lambda item: _order([item]))
+            factors = sorted(monomial, key=lambda item: _order(item[0]))
             parts = [self._factor(factor) for factor, power in factors for _ in range(power)]
             parts += [] if weight == 1 and parts else [_tensor(weight)]
             terms.append(functools.reduce(operator.mul, _alike(*parts)))
@@ -115,14 +114,15 @@ class Lengths:
             return lowering().missing([spec], why)[0]
 
 
-def _order(factors: frozenset[tuple[Factor, int]] | list[tuple[Factor, int]]) -> str:
-    def text(item: object) -> str:
-        if isinstance(item, Dim):
-            return str(sorted((_order(monomial), weight) for monomial, weight in item.terms))
-        return f"{item:020}" if isinstance(item, int) else str(item)
-
-    named = [(getattr(f.function, "__name__", ""), *map(text, f.operands), n) for f, n in factors]
-    return str(sorted(map(str, named)))
+@functools.lru_cache(1024)
+def _order(item: object) -> tuple[object, ...]:
+    """Return a key for sorting parts of lengths. Sets have no order that repeats; files should."""
+    if isinstance(item, Factor):
+        return "factor", getattr(item.function, "__name__", ""), *map(_order, item.operands)
+    if isinstance(item, Dim | frozenset):
+        members = item.terms if isinstance(item, Dim) else item
+        return "set", *sorted((_order(member), number) for member, number in members)
+    return "number", item or 0
 
 
 def _tensor(number: _Number | Tensor | float) -> Tensor:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Final, NamedTuple, TypeAlias
@@ -116,3 +117,11 @@ def refusal(format: str, problems: Sequence[tuple[str, str | None]]) -> ExportEr
         lines.setdefault(reason, {}).update({line: None} if line else {})
     items = [f"{why} (at {', '.join(where)})" if where else why for why, where in lines.items()]
     return ExportError("\n  ".join([f"This model cannot be exported to {format}:", *items]))
+
+
+def checked_prefix(path: str | os.PathLike[str]) -> str:
+    """Return `path`, to which the suffixes of a model's files will be added."""
+    prefix = os.fspath(path)
+    if not os.path.basename(prefix):
+        raise ValueError(f"the path must be a folder and the start of a name, not {prefix!r}")
+    return prefix

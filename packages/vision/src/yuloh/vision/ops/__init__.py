@@ -1,5 +1,6 @@
 """Operations for detection. A box is `[x1, y1, x2, y2]` unless a function says otherwise."""
 
+from yuloh.vision.ops import _exporting  # noqa: F401  # it adds the rules of export
 from yuloh.vision.ops._anchors import box_coder, prior_box
 from yuloh.vision.ops._blocks import ConvNormActivation
 from yuloh.vision.ops._deformable import DeformConv2D, deform_conv2d
