@@ -82,7 +82,9 @@ def main() -> int:
         else:
             print(f"absent  {name}: {known[name]}" if name in errors else f"pass    {name}")
     absent = len(errors) - len(failed)
-    print(f"{len(names) - len(errors)} of {len(names)} rows pass, {len(failed)} fail, {absent} absent")
+    print(
+        f"{len(names) - len(errors)} of {len(names)} rows pass, {len(failed)} fail, {absent} absent"
+    )
     return 1 if failed or stale else 0
 
 

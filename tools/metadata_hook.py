@@ -22,7 +22,10 @@ class WorkspaceHook(MetadataHookInterface):
         metadata["dependencies"] = [packages["core"]]
         metadata["optional-dependencies"] = {
             **{folder: [requirement] for folder, requirement in packages.items()},
-            "all": [packages[folder] for folder in packages if folder not in left_out],
+            "all": [
+                *(packages[folder] for folder in packages if folder not in left_out),
+                *self.config["extras"]["onnx"],
+            ],
             **self.config["extras"],
         }
 

@@ -4,6 +4,7 @@ For each prefix on the standard input it runs the model there on `prefix`.in, a 
 arrays, and pickles the outputs or an error message to `prefix`.out.
 """
 
+import faulthandler
 import importlib
 import pickle
 import sys
@@ -11,6 +12,7 @@ from pathlib import Path
 from typing import Any  # Paddle is not installed where types are checked
 
 paddle: Any = importlib.import_module("paddle")
+_PATIENCE = 30  # seconds
 
 
 def by_loading(prefix: str, feeds: list[Any]) -> list[Any]:
@@ -27,9 +29,11 @@ def by_predictor(prefix: str, feeds: list[Any]) -> list[Any]:
 
 
 def main() -> None:
+    paddle.set_flags({"FLAGS_new_executor_serial_run": True})  # or each model keeps some threads
     run = by_predictor if "--predictor" in sys.argv else by_loading
     for prefix in sys.stdin.read().splitlines():
         Path(f"{prefix}.begun").touch()
+        faulthandler.dump_traceback_later(_PATIENCE, exit=True)  # a hang counts as a crash
         outcome: object
         try:
             outcome = run(prefix, pickle.loads(Path(f"{prefix}.in").read_bytes()))

@@ -237,7 +237,6 @@ def test_dashboards(monkeypatch):
         (lambda: linear_model().fit(DATA, batch_size=11, drop_last=True), "gave no batch"),
         (lambda: linear_model().fit(iter([(X, Y)]), epochs=2, verbose=0), "used up"),
         (lambda: linear_model(amp_configs={"levle": "O1"}), "not 'levle'"),
-        (lambda: linear_model().save("m", training=False), "exported program"),
     ],
 )
 def test_mistakes(call, message):

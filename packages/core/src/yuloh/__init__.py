@@ -213,6 +213,7 @@ if _typing.TYPE_CHECKING:
     from yuloh import linalg as linalg
     from yuloh import metric as metric
     from yuloh import nn as nn
+    from yuloh import onnx as onnx
     from yuloh import optimizer as optimizer
     from yuloh import profiler as profiler
     from yuloh import random as random

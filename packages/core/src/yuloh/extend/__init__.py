@@ -42,6 +42,7 @@ from yuloh._engine.tensor import (
     wrap,
 )
 from yuloh._engine.views import View, reshaped, stretched
+from yuloh._formats.export.rules import export_rule, foreign
 from yuloh._ops.lengths import numbers_of
 from yuloh._ops.lookup import in_range
 from yuloh._ops.nn.geometry import Padding, padding_for, parsed_padding, per_axis
@@ -84,7 +85,9 @@ __all__ = [
     "differ",
     "eagerly",
     "expect",
+    "export_rule",
     "finish",
+    "foreign",
     "from_host",
     "frozen",
     "fused",

@@ -41,6 +41,7 @@ from yuloh.nn._loading import load as load_matched
 from yuloh.nn._loading import match
 from yuloh.optimizer import Optimizer
 from yuloh.serialization import load, save
+from yuloh.static import InputSpec
 
 Fields: TypeAlias = Tensor | HostArray | Sequence[Tensor | HostArray]
 Callbacks: TypeAlias = Callback | Sequence[Callback] | None
@@ -87,6 +88,7 @@ class Model:
         self.network: Layer = network
         self.stop_training: bool = False
         self._inputs, self._labels = inputs, labels
+        self._last_inputs: list[object] = []
         described = len(listed(inputs))
         self._input_range = (described, described) if described else input_range(network)
         self._accumulate = 1
@@ -123,6 +125,14 @@ class Model:
 
     # One batch
 
+    def _call(self, inputs: object) -> Any:  # whatever the network returns
+        args = arguments(inputs)
+        self._last_inputs = [
+            InputSpec([None, *x.shape[1:]][: x.ndim], x.dtype) if isinstance(x, Tensor) else x
+            for x in args
+        ]
+        return self.network(*args)
+
     def _forward(
         self, inputs: object, labels: object, *, training: bool
     ) -> tuple[list[Tensor], list[object]]:
@@ -132,7 +142,7 @@ class Model:
         else:
             self.network.eval()
         with self._precision.casting():
-            seen = [*listed(self.network(*arguments(inputs))), *arguments(labels)]
+            seen = [*listed(self._call(inputs)), *arguments(labels)]
             return list(tensors_in(self._loss(*seen))) if self._loss else [], seen
 
     def _measure(self, losses: list[Tensor], seen: list[object]) -> BatchResult:
@@ -183,7 +193,7 @@ class Model:
         """Return each output of the network in evaluation mode."""
         self.network.eval()
         with grad_mode(False), self._precision.casting():
-            outputs = self.network(*arguments(inputs))
+            outputs = self._call(inputs)
         return [np.asarray(_host(output)) for output in tensors_in(outputs)]
 
     # One pass
@@ -404,11 +414,18 @@ class Model:
 
     @public
     def save(self, path: str | os.PathLike[str], training: bool = True) -> None:
-        """Write `path`.pdparams, and .pdopt for an optimizer, and .pdscaler for a loss scale."""
+        """Write `path`.pdparams, and .pdopt for an optimizer, and .pdscaler for a loss scale.
+
+        With `training=False` do `jit.save` instead: for the model's `inputs`, or else for inputs
+        like those of the last batch, with the first axis open.
+        """
         if not training:
-            raise ValueError(
-                "training=False asks for an exported program, which yuloh cannot write"
-            )
+            from yuloh import jit
+
+            if not (specs := listed(self._inputs) or self._last_inputs):
+                raise RuntimeError("to export a model, give it inputs, or run it on a batch first")
+            jit.save(self.network, path, specs)
+            return
         if not os.path.basename(prefix := os.fspath(path)):
             raise ValueError(f"path must be a folder and the start of a name, not {prefix!r}")
         save(self.network.state_dict(), f"{prefix}.pdparams")

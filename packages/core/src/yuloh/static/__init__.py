@@ -35,6 +35,7 @@ from yuloh.static._program import (
     default_startup_program,
     program_guard,
 )
+from yuloh.static._saving import save_inference_model, serialize_persistables, serialize_program
 from yuloh.static._scopes import Scope, global_scope, scope_guard
 from yuloh.static._strategy import BuildStrategy, CompiledProgram
 from yuloh.static.nn._owners import WeightNormParamAttr
@@ -75,9 +76,12 @@ __all__ = [
     "program_guard",
     "py_func",
     "save",
+    "save_inference_model",
     "save_to_file",
     "save_vars",
     "scope_guard",
+    "serialize_persistables",
+    "serialize_program",
     "set_program_state",
     "setitem",
 ]

@@ -239,7 +239,9 @@ def _on_every_path(
             pass  # a check, which the exported model goes without
         else:
             if result is not None:
-                found = WHERE(functools.reduce(operator.and_, path.conditions), *_alike(found, result))
+                found = WHERE(
+                    functools.reduce(operator.and_, path.conditions), *_alike(found, result)
+                )
             result = found
         while answers and not answers[-1]:
             answers.pop()

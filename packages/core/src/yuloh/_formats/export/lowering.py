@@ -6,13 +6,14 @@ the rule calls comes back to it, until only the target's operators are left. A c
 1. a rule that another package has added;
 2. constant folding, and the rules that simplify;
 3. the target's rules, and then those that both formats share;
-4. the body of a composite, or the formula of an elementwise operation.
+4. the body of a composite or a `Loop`, or the formula of an elementwise operation.
 
 What none of them takes becomes a MISSING step, which is an error only if the results need it.
 """
 
 from __future__ import annotations
 
+import contextlib
 import math
 from collections import ChainMap
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
@@ -36,9 +37,19 @@ from yuloh._engine.views import reshaped
 from yuloh._formats.export import common
 from yuloh._formats.export.lengths import Lengths
 from yuloh._formats.export.program import (
-    MISSING, WHILE, Block, Program, Slot, Source, State, Step, flattened, refusal,
+    MISSING,
+    WHILE,
+    Block,
+    Program,
+    Slot,
+    Source,
+    State,
+    Step,
+    flattened,
+    refusal,
 )  # fmt: skip
 from yuloh._formats.export.rules import EXTENSIONS, Origin, Results, Rule, Target, fixed
+from yuloh._ops.nn.loops import Loop
 from yuloh._ops.random_bits import is_stream_state
 
 if TYPE_CHECKING:
@@ -225,6 +236,9 @@ class Lowering(Tracer):
             return op.body(args, attrs)
         if foldable and isinstance(op, Primitive):
             return self._folded(op, args, attrs)
+        if isinstance(op, Loop):
+            with contextlib.suppress(TypeError):  # it needs values, or a length that is open
+                return op.expand(*args, **attrs)
         return None
 
     def _rules(
@@ -279,9 +293,9 @@ def lower(source: Source, target: Target) -> Program:
                 # The runtime draws numbers of its own, so these must not look like a fixed seed.
                 args.append(walk.new(spec))
                 hidden[walk.value_of(args[-1])] = np.zeros((), np.int64)
-            elif spec.dtype.kind == "complex" and not target.has_complex:
-                args.append(walk.constant(to_host(part.tensor)))
-            elif part.name is None and index not in graph.writes:
+            elif (spec.dtype.kind == "complex" and not target.has_complex) or (
+                part.name is None and index not in graph.writes
+            ):
                 args.append(walk.constant(to_host(part.tensor)))
             else:
                 args.append(walk.new(spec))

@@ -32,6 +32,16 @@ class State(NamedTuple):
     trainable: bool = False
 
 
+def named(x: Tensor) -> State:
+    """Return `x` as a parameter, under its own name."""
+    return State(x, x.name, not x.stop_gradient)
+
+
+def output_names(count: int) -> list[str]:
+    """Return the names that Paddle gives to the outputs of a model."""
+    return [f"fetch_name_{column}" for column in range(count)]
+
+
 class Source(NamedTuple):
     """A graph whose inputs are the named arguments, and then the `state`."""
 

@@ -28,7 +28,8 @@ def _in_paddle(
 ) -> Sequence[Tensor]:  # fmt: skip
     return foreign(
         name, x, yuloh.cast(boxes, x.dtype), yuloh.cast(counts, "int32"), results=specs,
-        pooled_height=bins.size[0], pooled_width=bins.size[1], spatial_scale=float(bins.scale), **attrs,
+        pooled_height=bins.size[0], pooled_width=bins.size[1], spatial_scale=float(bins.scale),
+        **attrs,
     )  # fmt: skip
 
 
@@ -38,7 +39,9 @@ def _pool_in_paddle(x: Tensor, boxes: Tensor, counts: Tensor, bins: Bins) -> Seq
         how = {"sampling_ratio": bins.samples, "aligned": bins.aligned}
         return _in_paddle("roi_align", x, boxes, counts, bins, None, **how)
     channels = shape_of(x)[1] // (bins.size[0] * bins.size[1])
-    return _in_paddle("psroi_pool", x, boxes, counts, bins, None, output_channels=channels)
+    if channels > 1:
+        return _in_paddle("psroi_pool", x, boxes, counts, bins, None, output_channels=channels)
+    return [POOL(yuloh.concat([x, x], 1), boxes, counts, bins=bins)[:, :1]]  # Paddle wants two
 
 
 @export_rule(POOL, "onnx")
@@ -47,7 +50,8 @@ def _pool_in_onnx(x: Tensor, boxes: Tensor, counts: Tensor, bins: Bins) -> objec
         return NotImplemented
     return foreign(
         "RoiAlign", x, yuloh.cast(boxes, x.dtype), _images(counts), output_height=bins.size[0],
-        output_width=bins.size[1], sampling_ratio=max(bins.samples, 0), spatial_scale=float(bins.scale),
+        output_width=bins.size[1], sampling_ratio=max(bins.samples, 0),
+        spatial_scale=float(bins.scale),
         coordinate_transformation_mode="half_pixel" if bins.aligned else "output_half_pixel",
     )  # fmt: skip
 
@@ -84,14 +88,18 @@ def _suppressing(survivors: Callable[[Tensor, float], Tensor]) -> Callable[..., 
 
 
 def _survivors_in_paddle(boxes: Tensor, threshold: float) -> Tensor:
-    return foreign("nms", boxes, results=[Spec((open_dim(),), yuloh.int64)], threshold=float(threshold))[0]
+    return foreign(
+        "nms", boxes, results=[Spec((open_dim(),), yuloh.int64)], threshold=float(threshold)
+    )[0]
 
 
 def _survivors_in_onnx(boxes: Tensor, threshold: float) -> Tensor:
     scores = -yuloh.arange(shape_of(boxes)[0], dtype="float32")
     limits = yuloh.full([1], 1 << 30, "int64"), yuloh.full([1], threshold, "float32")
     operands = yuloh.cast(boxes, "float32")[None], scores[None, None], *limits
-    return foreign("NonMaxSuppression", *operands, results=[Spec((open_dim(), 3), yuloh.int64)])[0][:, 2]
+    return foreign("NonMaxSuppression", *operands, results=[Spec((open_dim(), 3), yuloh.int64)])[0][
+        :, 2
+    ]
 
 
 export_rule(NMS, "pir")(_suppressing(_survivors_in_paddle))
@@ -105,7 +113,11 @@ def _limit(count: int | None) -> int:
 @export_rule(MATRIX_NMS, "pir")
 def _matrix_nms(boxes: Tensor, scores: Tensor, decay: _Decay) -> Sequence[Tensor]:
     kept = open_dim()
-    specs = [Spec((kept, 6), boxes.dtype), Spec((kept, 1), yuloh.int32), Spec(shape_of(boxes)[:1], yuloh.int32)]
+    specs = [
+        Spec((kept, 6), boxes.dtype),
+        Spec((kept, 1), yuloh.int32),
+        Spec(shape_of(boxes)[:1], yuloh.int32),
+    ]
     rows, index, counts = foreign(
         "matrix_nms", boxes, scores, results=specs, score_threshold=float(decay.before),
         nms_top_k=_limit(decay.candidates), keep_top_k=_limit(decay.most),
@@ -130,7 +142,13 @@ def _proposals(
 
 @export_rule(LEVELS)
 def _levels(
-    boxes: Tensor, counts: Tensor | None = None, *, levels: int, home: int, scale: float, offset: bool
+    boxes: Tensor,
+    counts: Tensor | None = None,
+    *,
+    levels: int,
+    home: int,
+    scale: float,
+    offset: bool,
 ) -> list[Tensor]:
     sides = boxes[:, 2:] - boxes[:, :2]
     area = yuloh.prod(sides + int(offset), 1) * yuloh.cast(yuloh.all(sides >= 0, 1), sides.dtype)
@@ -159,7 +177,10 @@ def _priors(
         lows.append(yuloh.expand((centres - halves[:, side]) / extent, shape))
         highs.append(yuloh.expand((centres + halves[:, side]) / extent, shape))
     boxes = yuloh.stack(lows + highs, -1)
-    return [yuloh.clip(boxes, 0, 1) if clip else boxes, yuloh.expand(yuloh.to_tensor(np.array(variance)), [*shape, 4])]
+    return [
+        yuloh.clip(boxes, 0, 1) if clip else boxes,
+        yuloh.expand(yuloh.to_tensor(np.array(variance)), [*shape, 4]),
+    ]
 
 
 def _iou(a: Tensor, b: Tensor) -> Tensor:
@@ -170,7 +191,9 @@ def _iou(a: Tensor, b: Tensor) -> Tensor:
 
 
 @export_rule(ASSIGN)
-def _assign(boxes: Tensor, truth: Tensor, labels: Tensor, scores: Tensor, head: _Head) -> list[Tensor]:
+def _assign(
+    boxes: Tensor, truth: Tensor, labels: Tensor, scores: Tensor, head: _Head
+) -> list[Tensor]:
     images, anchors, height, width, _ = shape_of(boxes)
     dtype, cells = boxes.dtype, anchors * height * width
     truth, scores = yuloh.cast(truth, dtype), yuloh.cast(scores, dtype)
@@ -197,9 +220,17 @@ def _assign(boxes: Tensor, truth: Tensor, labels: Tensor, scores: Tensor, head: 
 
     def marked(base: Tensor, values: Tensor) -> Tensor:
         spare = yuloh.concat([base, base[:, :1]], 1)  # for the boxes of other heads
-        placed = yuloh.put_along_axis(spare, yuloh.where(mine, cell, cells), values, 1, broadcast=False)
+        placed = yuloh.put_along_axis(
+            spare, yuloh.where(mine, cell, cells), values, 1, broadcast=False
+        )
         return yuloh.reshape(placed[:, :cells], [images, anchors, height, width])
 
     found = scores > 1e-5
     present = marked(yuloh.zeros_like(counted), yuloh.cast(found, dtype))
-    return [cell[..., None], targets, weights, present, marked(counted, yuloh.where(found, scores, 1.0))]
+    return [
+        cell[..., None],
+        targets,
+        weights,
+        present,
+        marked(counted, yuloh.where(found, scores, 1.0)),
+    ]

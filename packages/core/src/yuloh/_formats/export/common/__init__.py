@@ -2,7 +2,15 @@
 
 from typing import Final
 
-from yuloh._formats.export.common import control, indexing, linalg, networks, ordering, sampling, structure
+from yuloh._formats.export.common import (
+    control,
+    indexing,
+    linalg,
+    networks,
+    ordering,
+    sampling,
+    structure,
+)
 from yuloh._formats.export.common.complex_parts import as_pairs, from_pairs, pairs_spec
 from yuloh._formats.export.common.formulas import FORMULAS, elementwise
 from yuloh._formats.export.common.structure import SIMPLER, spread

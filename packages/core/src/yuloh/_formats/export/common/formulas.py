@@ -78,7 +78,9 @@ def elementwise(op: Elementwise, rules: Sequence[Rule]) -> Rule:
         operands = list(args)
         if op is not CAST:
             ways = op.conversions([x._type for x in args], attrs)
-            operands = [functools.reduce(as_type, way, x) for x, way in zip(args, ways, strict=True)]
+            operands = [
+                functools.reduce(as_type, way, x) for x, way in zip(args, ways, strict=True)
+            ]
             operands = [x if x.dtype is dtypes.bool else carried(x) for x in operands]
         for rule in rules:
             if (result := rule(*operands, **attrs)) is not NotImplemented:
@@ -203,7 +205,9 @@ def _ldexp(x: Tensor, y: Tensor) -> Tensor:
 def _exponent(x: Tensor) -> Tensor:
     size = ABS(as_type(x, dtypes.float64))
     nearest = RINT(LOG2(size))
-    return WHERE((size > 0) & (size < math.inf), WHERE(size < POW(2.0, nearest), nearest, nearest + 1), 0)
+    return WHERE(
+        (size > 0) & (size < math.inf), WHERE(size < POW(2.0, nearest), nearest, nearest + 1), 0
+    )
 
 
 FORMULAS.update(
@@ -213,7 +217,7 @@ FORMULAS.update(
     log10=lambda x: LOG(x) / math.log(10),
     fmax=lambda x, y: WHERE((x > y) | ISNAN(y), x, y),
     fmin=lambda x, y: WHERE((x < y) | ISNAN(y), x, y),
-    not_equal=lambda x, y: ~(x == y),  # noqa: SIM201
+    not_equal=lambda x, y: ~(x == y),
     less_equal=lambda x, y: ~(x > y) if _exact(x) else (x < y) | (x == y),
     greater_equal=lambda x, y: y <= x,
 )

@@ -14,7 +14,16 @@ from yuloh._engine.tensor import shape_of
 from yuloh._engine.views import View, as_attrs, reshaped, stretched
 from yuloh._formats.export.common.structure import as_length, counted, largest
 from yuloh._formats.export.rules import (
-    PASS, Rules, as_vector, carried, fixed, full, known, lowering, origin, wanted,
+    PASS,
+    Rules,
+    as_vector,
+    carried,
+    fixed,
+    full,
+    known,
+    lowering,
+    origin,
+    wanted,
 )  # fmt: skip
 from yuloh._ops.arithmetic import MAXIMUM
 from yuloh._ops.comparison import WHERE
@@ -103,7 +112,13 @@ def _merged(x: Tensor, indices: Sequence[Tensor], axis: int) -> tuple[Tensor, Te
 
 @rule("gather")
 def _gather(x: Tensor, *indices: Tensor, axis: int) -> Tensor:
-    return PASS if len(indices) == 1 else GATHER(*_merged(x, indices, axis), axis=axis) if indices else x
+    return (
+        PASS
+        if len(indices) == 1
+        else GATHER(*_merged(x, indices, axis), axis=axis)
+        if indices
+        else x
+    )
 
 
 def placing(
@@ -111,7 +126,10 @@ def placing(
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Return a scatter as a base, an index along `axis`, and values of the shape of that index."""
     if not indices:
-        base, indices = reshaped(base, replaced(shape_of(base), axis, 1, *shape_of(base)[axis:][:1])), [counted(1)]
+        base, indices = (
+            reshaped(base, replaced(shape_of(base), axis, 1, *shape_of(base)[axis:][:1])),
+            [counted(1)],
+        )
     base, index = _merged(carried(base), indices, axis)
     count = math.prod(broadcast(*map(shape_of, indices)))
     shape = replaced(shape_of(base), axis, count)
@@ -125,7 +143,9 @@ def margins(base: Tensor, view: View, options: object) -> tuple[Tensor, list[int
     if view is not SLICE or (fill is None and (values is None or (values != values.flat[0]).any())):
         return None
     found = []
-    for cut, size in zip(cast("Sequence[Cut]", as_attrs(options)["cuts"]), shape_of(base), strict=True):
+    for cut, size in zip(
+        cast("Sequence[Cut]", as_attrs(options)["cuts"]), shape_of(base), strict=True
+    ):
         if not isinstance(cut, tuple) or cut[2] != 1 or not fixed(cut[0], size - cut[1]):
             return None
         found += [cut[0], size - cut[0] - cut[1]]
@@ -184,7 +204,9 @@ def _overlap_add(x: Tensor, hop: int) -> Tensor:
 def _as_strided(x: Tensor, lengths: Shape, steps: Shape, offset: int) -> Tensor:
     places = full(offset, dtypes.int64)
     for axis, (length, step) in enumerate(zip(lengths, steps, strict=True)):
-        places = places + reshaped(counted(length) * step, replaced((1,) * len(lengths), axis, length))
+        places = places + reshaped(
+            counted(length) * step, replaced((1,) * len(lengths), axis, length)
+        )
     return GATHER(x, natural(places), axis=0)
 
 

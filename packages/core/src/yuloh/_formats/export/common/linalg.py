@@ -5,19 +5,17 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Final
 
 from yuloh._array import dtypes
+from yuloh._array.shapes import Axes
 from yuloh._engine.basics import as_type
 from yuloh._engine.tensor import shape_of
 from yuloh._engine.views import SUM, reshaped, stretched
 from yuloh._formats.export.common.indexing import natural
 from yuloh._formats.export.common.structure import counted
 from yuloh._formats.export.rules import Rules, for_each, repeat, wanted
-from yuloh._array.shapes import Axes
 from yuloh._ops.arithmetic import ABS, CONJ, LOG, MAXIMUM, MINIMUM, POW
+from yuloh._ops.comparison import WHERE
 from yuloh._ops.complex_parts import REAL
 from yuloh._ops.creation import positions
-from yuloh._ops.slicing import sliced
-from yuloh._ops.spectral import transforms
-from yuloh._ops.comparison import WHERE
 from yuloh._ops.lanes import picked
 from yuloh._ops.linalg.common import adjoint, as_column, as_row, on_diagonal
 from yuloh._ops.linalg.eigen import eigh
@@ -28,6 +26,8 @@ from yuloh._ops.matmul import MATMUL
 from yuloh._ops.predicates import ISFINITE
 from yuloh._ops.reduction import ANY, MAX
 from yuloh._ops.rounding import CEIL
+from yuloh._ops.slicing import sliced
+from yuloh._ops.spectral import transforms
 
 if TYPE_CHECKING:
     from yuloh._tensor import Tensor

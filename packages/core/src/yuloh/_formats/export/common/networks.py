@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Final, NamedTuple, cast
 
 from yuloh._array import dtypes
-from yuloh._array.shapes import Shape, replaced
+from yuloh._array.shapes import Shape
 from yuloh._engine.basics import as_type
 from yuloh._engine.modes import Tensors
 from yuloh._engine.tensor import shape_of
@@ -17,7 +17,13 @@ from yuloh._formats.export.common.indexing import natural, unfolded
 from yuloh._formats.export.common.structure import counted
 from yuloh._formats.export.lengths import lone_factor
 from yuloh._formats.export.rules import (
-    PASS, Rules, as_vector, fixed, for_each, full, origin, wanted,
+    PASS,
+    Rules,
+    fixed,
+    for_each,
+    full,
+    origin,
+    wanted,
 )  # fmt: skip
 from yuloh._ops.arithmetic import EXP, MAXIMUM, MINIMUM
 from yuloh._ops.comparison import WHERE
@@ -30,9 +36,8 @@ from yuloh._ops.nn.padding import padded
 from yuloh._ops.nn.windows import CONV, CONV_INPUT, MAX_POOL, Pairs
 from yuloh._ops.placing import SCATTER_SET
 from yuloh._ops.predicates import ISNAN
-from yuloh._ops.reduction import ANY
 from yuloh._ops.scans import CUMSUM, cummin
-from yuloh._ops.shaping import moved, swapped
+from yuloh._ops.shaping import swapped
 from yuloh._ops.slicing import CONCAT, sliced
 from yuloh._ops.sorting import ARGMAX
 
@@ -121,7 +126,10 @@ def largest_places(x: Tensor, window: Shape, stride: Shape, padding: Pairs) -> T
     for axis, (size, step) in enumerate(zip(window, stride, strict=True), 2):
         values, numbers = unfolded(values, axis, size, step), unfolded(numbers, axis, size, step)
         merged = (*shape_of(values)[2 : x.ndim], math.prod(shape_of(values)[x.ndim :]))
-        values, numbers = reshaped(values, (*shape_of(x)[:2], *merged)), reshaped(numbers, (1, 1, *merged))
+        values, numbers = (
+            reshaped(values, (*shape_of(x)[:2], *merged)),
+            reshaped(numbers, (1, 1, *merged)),
+        )
     best = picked(values, natural(ARGMAX(values, axis=x.ndim)), x.ndim)
     wins = ((values == best) | ISNAN(values)) & (numbers >= 0)
     first = natural(ARGMAX(as_type(wins, dtypes.int32), axis=x.ndim))
@@ -133,7 +141,10 @@ def _max_pool(x: Tensor, window: Shape, stride: Shape, padding: Pairs) -> list[T
     where = largest_places(x, window, stride, padding)
     if fixed(window, stride) and padding != _none(padding):
         wider = padded(x, dict(enumerate(padding, 2)), value=-math.inf)
-        return [MAX_POOL.many(wider, window=window, stride=stride, padding=_none(padding))[0], where]
+        return [
+            MAX_POOL.many(wider, window=window, stride=stride, padding=_none(padding))[0],
+            where,
+        ]
     planes = reshaped(x, (*shape_of(x)[:2], math.prod(shape_of(x)[2:])))
     flat = natural(reshaped(where, (*shape_of(x)[:2], math.prod(shape_of(where)[2:]))))
     return [reshaped(picked(planes, flat, 2), wanted()[0].shape), where]
@@ -176,7 +187,12 @@ def native_sweep(run: Callable[[Sweep], Sequence[Tensor]]) -> Callable[..., Sequ
         both = origin(first, "add")
         if bias is None and both is not None:
             first, bias = cast("Sequence[Tensor]", both.args)
-        weights = [swapped(ih), hh, first, full(0, hh.dtype, *shape_of(first)) if bias is None else bias]
+        weights = [
+            swapped(ih),
+            hh,
+            first,
+            full(0, hh.dtype, *shape_of(first)) if bias is None else bias,
+        ]
         time, batch, _width = shape_of(x)
         order, lengths = natural(time - 1 - counted(time)), None
         if live is not None:  # each sequence's live steps come first
@@ -210,7 +226,9 @@ def _rnn(
     def step(turn: Tensor, outputs: Tensor, *now: Tensor) -> Tensors:
         at = natural(time - 1 - turn if reverse else turn)
         rows = None if live is None else GATHER(live, at, axis=0)
-        after = recurrence._step(GATHER(x, at, axis=0), hh, bias, ho, rows, *now, mode=mode, keep=False)
+        after = recurrence._step(
+            GATHER(x, at, axis=0), hh, bias, ho, rows, *now, mode=mode, keep=False
+        )
         return SCATTER_SET(outputs, after[0], at, axis=0), *after
 
     outputs, *ends = for_each(time, step, full(0, states[0].dtype, *wanted()[0].shape), *states)
@@ -273,7 +291,9 @@ def _edit_distance(
     offsets = CUMSUM(costs, axis=1, reverse=False)
 
     def step(turn: Tensor, row: Tensor) -> list[Tensor]:
-        token, live = (reshaped(GATHER(z, natural(turn), axis=1), (batch, 1)) for z in (guesses, used))
+        token, live = (
+            reshaped(GATHER(z, natural(turn), axis=1), (batch, 1)) for z in (guesses, used)
+        )
         swaps = sliced(row, 1, 0, width) + as_type((truths != token) | ~wanted_tokens, dtypes.int64)
         best = MINIMUM(row, CONCAT(sliced(row, 1, 0, 1), swaps - 1, axis=1)) + 1 - offsets
         return [WHERE(live, cummin(best, 1)[0] + offsets, row)]

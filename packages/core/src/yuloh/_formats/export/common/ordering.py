@@ -16,7 +16,13 @@ from yuloh._engine.views import SUM, reshaped, stretched
 from yuloh._formats.export.common.indexing import natural
 from yuloh._formats.export.common.structure import as_length, counted
 from yuloh._formats.export.rules import (
-    Rules, as_vector, carried, for_each, for_each_power, full, wanted,
+    Rules,
+    as_vector,
+    carried,
+    for_each,
+    for_each_power,
+    full,
+    wanted,
 )  # fmt: skip
 from yuloh._ops.arithmetic import MAXIMUM, MINIMUM
 from yuloh._ops.comparison import WHERE
@@ -127,7 +133,11 @@ def _unique(x: Tensor, axis: int, sorts: bool) -> list[Tensor]:
     starts = natural(as_vector(NONZERO(is_first)))
     groups = CUMSUM(as_type(is_first, dtypes.int64), axis=0, reverse=False) - 1
     ends = sliced(CONCAT(starts, full(count, dtypes.int64, 1), axis=0), 0, 1, shape_of(starts)[0])
-    return [GATHER(order, starts, axis=0), SCATTER_SET(groups, groups, order, axis=0), ends - starts]
+    return [
+        GATHER(order, starts, axis=0),
+        SCATTER_SET(groups, groups, order, axis=0),
+        ends - starts,
+    ]
 
 
 @rule("searchsorted")

@@ -44,7 +44,9 @@ def _bits(key: Tensor, counter: Tensor) -> Tensor:
 
 
 @rule("randint")
-def _randint(key: Tensor, start: Tensor, low: Tensor, last: Tensor, shape: Shape, **_: object) -> Tensor:
+def _randint(
+    key: Tensor, start: Tensor, low: Tensor, last: Tensor, shape: Shape, **_: object
+) -> Tensor:
     first, count = as_type(low, dtypes.int64), as_type(last, dtypes.float64) - low + 1
     steps = FLOOR(_uniform(key, start, shape) * count)
     # In two halves, since the widest range has more numbers than an int64 can count.

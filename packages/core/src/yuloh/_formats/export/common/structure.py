@@ -18,7 +18,15 @@ from yuloh._engine.tensor import shape_of
 from yuloh._engine.views import SUM, reshaped, stretched
 from yuloh._formats.export.lengths import steps_between
 from yuloh._formats.export.rules import (
-    PASS, Rules, as_vector, carried, full, known, lowering, origin, wanted,
+    PASS,
+    Rules,
+    as_vector,
+    carried,
+    full,
+    known,
+    lowering,
+    origin,
+    wanted,
 )  # fmt: skip
 from yuloh._ops import lengths as read
 from yuloh._ops.arithmetic import MAXIMUM, MINIMUM
@@ -106,7 +114,9 @@ def _transpose(x: Tensor, order: Axes) -> Tensor:
 
 @SIMPLER("slice")
 def _slice(x: Tensor, cuts: Sequence[Cut]) -> Tensor:
-    if all(cut in ((0, n, 1), 0 if n == 1 else None) for cut, n in zip(cuts, shape_of(x), strict=True)):
+    if all(
+        cut in ((0, n, 1), 0 if n == 1 else None) for cut, n in zip(cuts, shape_of(x), strict=True)
+    ):
         return x
     fill = origin(x, "full")
     return PASS if fill is None else full(cast("Tensor", fill.args[0]), x.dtype, *wanted()[0].shape)

@@ -7,9 +7,8 @@ import itertools
 from collections.abc import Mapping, Sequence
 from typing import Final, NamedTuple
 
-import numpy as np
 import onnx
-from onnx import defs, helper, numpy_helper
+from onnx import defs, helper
 
 from yuloh._array.dims import is_open
 from yuloh._array.dtypes import DType
@@ -19,7 +18,12 @@ from yuloh._engine.tensor import to_host
 from yuloh._formats.export.program import IF, WHILE, Block, Program, Step, flattened
 
 _NAMES: Final = {IF: "If", WHILE: "Loop"}
-_TYPE_NAMES: Final = {"float32": "float", "float64": "double", "float8_e4m3fn": "float8e4m3fn", "float8_e5m2": "float8e5m2"}  # fmt: skip
+_TYPE_NAMES: Final = {
+    "float32": "float",
+    "float64": "double",
+    "float8_e4m3fn": "float8e4m3fn",
+    "float8_e5m2": "float8e5m2",
+}
 
 
 def _element(dtype: DType) -> int:
@@ -53,7 +57,11 @@ class Fitted(NamedTuple):
 def fitted(step: Step, opset: int, constants: Mapping[Value, HostArray]) -> Fitted | None:
     """Return `step` as `opset` has it, or None if that cannot say it."""
     inputs = [slot for x in step.operands for slot in (x if isinstance(x, list) else [x])]
-    signature, options, attrs = _signature(_NAMES.get(step.name, step.name), opset), dict(step.attrs), {}
+    signature, options, attrs = (
+        _signature(_NAMES.get(step.name, step.name), opset),
+        dict(step.attrs),
+        {},
+    )
     if signature is None or opset < int(str(options.pop("opset", 0))):
         return None
     if step.blocks:
@@ -63,7 +71,9 @@ def fitted(step: Step, opset: int, constants: Mapping[Value, HostArray]) -> Fitt
             position = signature.inputs.index(key)
             inputs += [None] * (position + 1 - len(inputs))
             inputs[position] = option
-        elif key not in signature.attributes or (isinstance(option, Value) and option not in constants):
+        elif key not in signature.attributes or (
+            isinstance(option, Value) and option not in constants
+        ):
             return None
         elif isinstance(option, Value):
             values = constants[option]
@@ -72,7 +82,10 @@ def fitted(step: Step, opset: int, constants: Mapping[Value, HostArray]) -> Fitt
             attrs[key] = _element(option) if isinstance(option, DType) else option
     for position, x in enumerate(inputs):
         label = "" if x is None else _TYPE_NAMES.get(x.type.dtype.label, x.type.dtype.label)
-        if label and f"tensor({label})" not in signature.types[min(position, len(signature.types) - 1)]:
+        if (
+            label
+            and f"tensor({label})" not in signature.types[min(position, len(signature.types) - 1)]
+        ):
             return None
     return Fitted(inputs, attrs)
 
@@ -118,11 +131,17 @@ class Builder:
         return self._names[value]
 
     def _graph(
-        self, block: Block, inputs: list[onnx.ValueInfoProto], outputs: Sequence[str], top: bool = False
+        self,
+        block: Block,
+        inputs: list[onnx.ValueInfoProto],
+        outputs: Sequence[str],
+        top: bool = False,
     ) -> onnx.GraphProto:
         nodes, declared = list(map(self._node, block.steps)), []
         for value, name in zip(block.results, outputs, strict=True):
-            nodes.append(helper.make_node("Identity", [self._read(value)], [name], self._fresh("output")))
+            nodes.append(
+                helper.make_node("Identity", [self._read(value)], [name], self._fresh("output"))
+            )
             declared.append(self._declared(value, name, top))
         return helper.make_graph(nodes, self._fresh("model" if top else "block"), inputs, declared)
 

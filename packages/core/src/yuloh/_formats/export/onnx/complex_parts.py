@@ -9,14 +9,13 @@ from yuloh._array import dtypes
 from yuloh._array.shapes import Axes
 from yuloh._engine.basics import as_type
 from yuloh._engine.tensor import shape_of
-from yuloh._engine.views import stretched
+from yuloh._engine.views import reshaped, stretched
 from yuloh._formats.export.common import complex_parts
 from yuloh._formats.export.common.complex_parts import as_pairs, from_pairs
 from yuloh._formats.export.lengths import SHAPE
 from yuloh._formats.export.rules import Rule, Rules, full, known, lowering, single, wanted
 from yuloh._ops.complex_parts import REAL
 from yuloh._ops.shaping import moved
-from yuloh._engine.views import reshaped
 
 if TYPE_CHECKING:
     from yuloh._tensor import Tensor

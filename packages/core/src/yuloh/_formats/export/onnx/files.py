@@ -28,7 +28,9 @@ _PAGE: Final = 1 << 12
 
 def _lowered(source: Source, opset: int, raises_opset: bool) -> tuple[Program, int]:
     rules = [tensors.rule, networks.rule]
-    program = lower(source, Target("onnx", rules, tensors.formula, complex_parts.rule, False, opset))
+    program = lower(
+        source, Target("onnx", rules, tensors.formula, complex_parts.rule, False, opset)
+    )
 
     def earliest(step: Step) -> int | None:
         later = range(opset, _LAST_OPSET + 1)
@@ -72,7 +74,9 @@ def _check(model: onnx.ModelProto, outside: Mapping[str, HostArray]) -> None:
     """Check the graph, taking for inputs the weights that are not in it."""
     count = len(model.graph.input)
     model.graph.input.extend(
-        helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(array.dtype), array.shape)
+        helper.make_tensor_value_info(
+            name, helper.np_dtype_to_tensor_dtype(array.dtype), array.shape
+        )
         for name, array in outside.items()
     )
     onnx.checker.check_model(model, full_check=True)
@@ -80,7 +84,7 @@ def _check(model: onnx.ModelProto, outside: Mapping[str, HostArray]) -> None:
 
 
 def save(source: Source, path: Path, opset: int, raises_opset: bool) -> None:
-    """Write `source` for `opset`, or with `raises_opset` for the first from there that can say it."""
+    """Write `source` for `opset`, or with `raises_opset` for the first from there that fits."""
     if not FIRST_OPSET <= opset <= _LAST_OPSET:
         raise ValueError(f"opset_version must be from {FIRST_OPSET} to {_LAST_OPSET}, not {opset}")
     program, opset = _lowered(source, opset, raises_opset)
@@ -89,9 +93,13 @@ def save(source: Source, path: Path, opset: int, raises_opset: bool) -> None:
         builder.graph, opset_imports=opsets, ir_version=helper.find_min_ir_version_for(opsets),
         producer_name="yuloh", producer_version=__version__,
     )  # fmt: skip
-    large = {name: array for name, array in builder.arrays.items() if array.nbytes >= _LEAST_OUTSIDE}
+    large = {
+        name: array for name, array in builder.arrays.items() if array.nbytes >= _LEAST_OUTSIDE
+    }
     weights = model.graph.initializer
-    weights.extend(numpy_helper.from_array(a, name) for name, a in builder.arrays.items() if name not in large)
+    weights.extend(
+        numpy_helper.from_array(a, name) for name, a in builder.arrays.items() if name not in large
+    )
     _check(model, large)
     with contextlib.ExitStack() as stack:
         draft = stack.enter_context(replacing(path))

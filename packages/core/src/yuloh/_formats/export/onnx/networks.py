@@ -12,11 +12,23 @@ from yuloh._engine.basics import as_type
 from yuloh._engine.tensor import shape_of
 from yuloh._engine.views import reshaped
 from yuloh._formats.export.common.networks import (
-    Sweep, largest_places, native_sweep, output_padding, settled,
+    Sweep,
+    largest_places,
+    native_sweep,
+    output_padding,
+    settled,
 )  # fmt: skip
 from yuloh._formats.export.onnx.tensors import since
 from yuloh._formats.export.rules import (
-    PASS, Results, Rule, Rules, carried, fixed, foreign, full, single,
+    PASS,
+    Results,
+    Rule,
+    Rules,
+    carried,
+    fixed,
+    foreign,
+    full,
+    single,
 )  # fmt: skip
 from yuloh._ops.nn.windows import Pairs
 from yuloh._ops.shaping import moved
@@ -48,10 +60,14 @@ def _pads(padding: Pairs) -> list[int]:
 
 
 @rule("conv")
-def _conv(x: Tensor, weight: Tensor, stride: Shape, padding: Pairs, dilation: Shape, groups: int) -> Tensor:
+def _conv(
+    x: Tensor, weight: Tensor, stride: Shape, padding: Pairs, dilation: Shape, groups: int
+) -> Tensor:
     if not fixed(stride, padding, dilation, groups):
         return PASS
-    return _floats("Conv", x, weight, strides=stride, pads=_pads(padding), dilations=dilation, group=groups)
+    return _floats(
+        "Conv", x, weight, strides=stride, pads=_pads(padding), dilations=dilation, group=groups
+    )
 
 
 @rule("conv_transpose")
@@ -108,14 +124,22 @@ def _batch_norm(
 
 
 @rule("layer_norm")
-def _layer_norm(x: Tensor, weight: Tensor | None, bias: Tensor | None, axes: Axes, epsilon: float) -> Tensor:
+def _layer_norm(
+    x: Tensor, weight: Tensor | None, bias: Tensor | None, axes: Axes, epsilon: float
+) -> Tensor:
     first = x.ndim - len(axes)
     shape = shape_of(x)[first:]
-    if not (since(17) and axes and axes == tuple(range(first, x.ndim))) or x.dtype is dtypes.float64:
+    if (
+        not (since(17) and axes and axes == tuple(range(first, x.ndim)))
+        or x.dtype is dtypes.float64
+    ):
         return PASS
     if any(z is not None and shape_of(z) != shape for z in (weight, bias)):
         return PASS
-    affine = [full(1, x.dtype, *shape) if weight is None else weight, *([] if bias is None else [bias])]
+    affine = [
+        full(1, x.dtype, *shape) if weight is None else weight,
+        *([] if bias is None else [bias]),
+    ]
     return _floats("LayerNormalization", x, *affine, axis=first, epsilon=float(epsilon))
 
 
@@ -134,7 +158,9 @@ rule.update(
     log_softmax=_along("LogSoftmax"),
     silu=lambda x: carried(x) * SIGMOID(carried(x)),
     leaky_relu=lambda x, slope: _floats("LeakyRelu", x, alpha=float(slope)),
-    hardsigmoid=lambda x, slope, offset: _floats("HardSigmoid", x, alpha=float(slope), beta=float(offset)),
+    hardsigmoid=lambda x, slope, offset: _floats(
+        "HardSigmoid", x, alpha=float(slope), beta=float(offset)
+    ),
     hardswish=lambda x: carried(x) * _floats("HardSigmoid", x, alpha=1 / 6, beta=0.5),
 )
 

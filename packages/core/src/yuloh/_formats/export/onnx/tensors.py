@@ -6,28 +6,36 @@ which opset it needs. A rule asks for the opset only to choose among operators.
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Final, cast
 
 from yuloh._array import dtypes
 from yuloh._array.dtypes import DType
 from yuloh._array.protocol import Spec
-from yuloh._array.shapes import Axes, Shape, replaced
+from yuloh._array.shapes import Axes, Shape
 from yuloh._engine.basics import as_type
 from yuloh._engine.tensor import shape_of
-from yuloh._engine.views import View, reshaped, stretched
+from yuloh._engine.views import View, reshaped
 from yuloh._formats.export.common.indexing import bounds, from_front, margins, placing
 from yuloh._formats.export.common.sampling import drawn_dtype
-from yuloh._formats.export.common.structure import as_length, counted
 from yuloh._formats.export.rules import (
-    PASS, Rule, Rules, as_vector, carried, foreign, full, ints, known, lowering, shape_operand,
-    single, wanted,
+    PASS,
+    Rule,
+    Rules,
+    as_vector,
+    carried,
+    foreign,
+    full,
+    ints,
+    known,
+    lowering,
+    shape_operand,
+    single,
+    wanted,
 )  # fmt: skip
 from yuloh._ops.comparison import WHERE
 from yuloh._ops.predicates import ISNAN
 from yuloh._ops.rounding import FLOOR, RINT
-from yuloh._ops.scans import CUMSUM
 from yuloh._ops.shaping import swapped
 from yuloh._ops.slicing import Cut, sliced
 
@@ -95,12 +103,16 @@ def _gather(x: Tensor, *indices: Tensor, axis: int) -> Tensor:
 
 
 def _scatter(fold: str | None) -> Rule:
-    def export(base: Tensor, values: Tensor, *indices: Tensor, axis: int, largest: bool = False) -> Tensor:
+    def export(
+        base: Tensor, values: Tensor, *indices: Tensor, axis: int, largest: bool = False
+    ) -> Tensor:
         operands = placing(base, values, indices, axis)
         how = {} if fold is None else {"reduction": "max" if largest else fold}
         # The schema of opset 16 does not tell that it knows only sums and products.
         needs = {"opset": 18} if fold == "min" else {}
-        result = single("ScatterElements", *operands, like=operands[0]._type.spec, axis=axis, **how, **needs)
+        result = single(
+            "ScatterElements", *operands, like=operands[0]._type.spec, axis=axis, **how, **needs
+        )
         return reshaped(result, shape_of(base))
 
     return export
@@ -132,7 +144,9 @@ rule.update({name: _reduction(f"Reduce{name.title()}") for name in ("sum", "max"
 def _mean(x: Tensor, axes: Axes, keepdim: bool) -> Tensor:
     if not axes or x.dtype.kind != "float":
         return PASS
-    return single("ReduceMean", carried(x), like=carried(x), axes=ints(*axes), keepdims=int(keepdim))
+    return single(
+        "ReduceMean", carried(x), like=carried(x), axes=ints(*axes), keepdims=int(keepdim)
+    )
 
 
 rule.update(
@@ -176,7 +190,9 @@ def _operators(kinds: str, opset: int = 0, result: DType | None = None, **names:
             if operands[0].dtype.kind not in kinds.split() or not since(opset):
                 return cast("Tensor", earlier(*operands)) if earlier else PASS
             operands = operands if kinds == "bool" else tuple(map(carried, operands))
-            return single(operator, *operands, like=Spec(wanted()[0].shape, result or operands[0].dtype))
+            return single(
+                operator, *operands, like=Spec(wanted()[0].shape, result or operands[0].dtype)
+            )
 
         formula[name] = export
 
@@ -198,7 +214,9 @@ _operators("float", maximum="Max", minimum="Min", **_titled("pow exp log sqrt re
 _operators("float", **_titled("sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh"))
 _operators("float", **_titled("floor ceil round sigmoid"))
 _operators("float", result=dtypes.bool, isnan="IsNaN")
-_operators("int", **{f"bitwise_{how}": f"Bitwise{how.title()}" for how in ("and", "or", "xor", "not")})
+_operators(
+    "int", **{f"bitwise_{how}": f"Bitwise{how.title()}" for how in ("and", "or", "xor", "not")}
+)
 _operators("bool", **{f"bitwise_{how}": how.title() for how in ("and", "or", "xor", "not")})
 _operators("int", remainder="Mod")
 _whole_remainder: Final = formula["remainder"]

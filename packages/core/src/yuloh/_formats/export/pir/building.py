@@ -18,7 +18,15 @@ from yuloh._engine import graph
 from yuloh._engine.tensor import to_host
 from yuloh._formats.export import program as lowered
 from yuloh._formats.programs.model import (
-    ELEMENT_TAGS, Attribute, Block, Model, Operator, Parameter, TensorType, Value, VectorType,
+    ELEMENT_TAGS,
+    Attribute,
+    Block,
+    Model,
+    Operator,
+    Parameter,
+    TensorType,
+    Value,
+    VectorType,
 )  # fmt: skip
 
 _MOST_INLINE: Final = 1024  # elements of a constant that the program itself holds
@@ -63,10 +71,10 @@ def _type(value: graph.Value) -> TensorType:
 
 
 class Builder:
-    """Gives `model`, and in `arrays` the values of its parameters by name."""
+    """Gives `model`, and in `arrays` its parameters' values. Constants are named after `label`."""
 
-    def __init__(self, program: lowered.Program) -> None:
-        self._program = program
+    def __init__(self, program: lowered.Program, label: str) -> None:
+        self._program, self._label = program, label
         self._values: ChainMap[graph.Value, Value] = ChainMap()
         self._operators: list[Operator] = []
         self.arrays: Final[dict[str, HostArray]] = {}
@@ -86,6 +94,13 @@ class Builder:
         for column, (value, name) in enumerate(zip(outputs, program.outputs, strict=True)):
             self._add("fetch", [value], [Value(value.type)], name=name, col=column)
 
+    def declare(self, name: str, array: HostArray) -> None:
+        """Add a parameter that the program does not read, unless it has one of that name."""
+        if name not in self.arrays:
+            type = TensorType(dtypes.FROM_NUMPY[array.dtype], array.shape)
+            self.model.parameters.append(Parameter(name, Value(type), trainable=False))
+            self.arrays[name] = array
+
     def _add(
         self, operator: str, operands: Sequence[Value | None], results: Sequence[Value], /,
         **attrs: object,
@@ -94,9 +109,13 @@ class Builder:
         self._operators.append(Operator(operator, list(operands), list(results), options))
         return self._operators[-1]
 
-    def _parameter(self, value: graph.Value, array: HostArray, name: str | None, trains: bool) -> None:
+    def _parameter(
+        self, value: graph.Value, array: HostArray, name: str | None, trains: bool
+    ) -> None:
         if name is None or name in self.arrays:
-            names = (f"{name or 'constant'}_{count}" for count in itertools.count(len(self.arrays)))
+            names = (
+                f"{name or self._label}_{count}" for count in itertools.count(len(self.arrays))
+            )
             name = next(new for new in names if new not in self._taken and new not in self.arrays)
         made = self._values.maps[-1][value] = Value(_type(value), not trains)
         self.model.parameters.append(Parameter(name, made, trainable=trains))
@@ -122,7 +141,14 @@ class Builder:
         elif plain and dtype in _INLINE_DTYPES and array.size <= _MOST_INLINE:
             blank, how = Value(made.type), {"dtype": dtype, "place": _ANYWHERE}
             self._add("full", [], [blank], shape=shape, value=np.float64(0), **how)
-            self._add("assign_value_", [blank], [made], shape=array.shape, values=list(numbers.flat), **how)
+            self._add(
+                "assign_value_",
+                [blank],
+                [made],
+                shape=array.shape,
+                values=list(numbers.flat),
+                **how,
+            )
         else:
             self._parameter(value, array, None, False)
             return

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import IO, Final, NamedTuple
 
@@ -41,21 +41,43 @@ class Exported(NamedTuple):
             write_record(self.arrays[name], file)
 
 
-def exported(source: Source) -> Exported:
-    """Return `source` as a PIR program."""
-    builder = Builder(lower(source, TARGET))
+def exported(source: Source, label: str = "constant", others: Iterable[Exported] = ()) -> Exported:
+    """Return `source` as a PIR program, whose parameters include those of `others`.
+
+    The constants that become parameters are named after `label`.
+    """
+    builder = Builder(lower(source, TARGET), label)
+    for other in others:
+        for name, array in other.arrays.items():
+            builder.declare(name, array)
     return Exported(program_text(builder.model), builder.arrays)
 
 
-def save(models: Mapping[str, Exported]) -> None:
-    """Write each model under its prefix. No file is replaced until all are written."""
+def _own_file(folder: Path, name: str) -> Path:
+    if not name.strip(".") or any(mark in name for mark in "/\\:\0"):
+        raise ValueError(f"the parameter {name!r} cannot have a file of that name")
+    return folder / name
+
+
+def save(models: Mapping[str, Exported], separately: bool = False) -> None:
+    """Write each model under its prefix, and `separately` each parameter beside it under its name.
+
+    No file is replaced until all are written.
+    """
     with contextlib.ExitStack() as stack:
+
+        def draft(path: Path) -> IO[bytes]:
+            return stack.enter_context(replacing(path)).open("wb")
+
         for prefix, model in models.items():
-            stack.enter_context(replacing(Path(f"{prefix}.json"))).write_bytes(model.text)
-            if model.arrays:
-                draft = stack.enter_context(replacing(Path(prefix + WEIGHTS_SUFFIX)))
-                with draft.open("wb") as file:
+            with draft(Path(f"{prefix}.json")) as file:
+                file.write(model.text)
+            for name, array in model.arrays.items() if separately else ():
+                with draft(_own_file(Path(prefix).parent, name)) as file:
+                    write_record(array, file)
+            if model.arrays and not separately:
+                with draft(Path(prefix + WEIGHTS_SUFFIX)) as file:
                     model.write_parameters(file)
     for prefix, model in models.items():
-        if not model.arrays:  # Paddle writes no such file, and an earlier model's must not stay
+        if separately or not model.arrays:  # an earlier model's weights must not pass for its own
             Path(prefix + WEIGHTS_SUFFIX).unlink(missing_ok=True)

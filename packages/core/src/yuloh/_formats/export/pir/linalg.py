@@ -11,15 +11,10 @@ from yuloh._array.protocol import Spec
 from yuloh._array.shapes import Axes
 from yuloh._engine.basics import as_type
 from yuloh._engine.tensor import shape_of
-from yuloh._engine.views import reshaped, stretched
+from yuloh._engine.views import stretched
 from yuloh._formats.export.pir.tensors import longs
-from yuloh._formats.export.rules import PASS, Results, Rules, fixed, foreign, full, single, wanted
-from yuloh._formats.export.common.indexing import natural
-from yuloh._ops.complex_parts import REAL
-from yuloh._ops.linalg.common import adjoint
-from yuloh._ops.matrices import tril
+from yuloh._formats.export.rules import PASS, Results, Rules, fixed, foreign, single, wanted
 from yuloh._ops.slicing import sliced
-from yuloh._ops.spectral import transforms
 
 if TYPE_CHECKING:
     from yuloh._tensor import Tensor
@@ -80,4 +75,6 @@ def _to_real(x: Tensor, axes: Axes, length: int, norm: str) -> Tensor:
     if not fixed(length):
         return PASS
     x, size = as_type(x, dtypes.complex_for(x.dtype)), np.int64(length)
-    return single("fft_c2r", x, axes=longs(axes), normalization=norm, forward=False, last_dim_size=size)
+    return single(
+        "fft_c2r", x, axes=longs(axes), normalization=norm, forward=False, last_dim_size=size
+    )

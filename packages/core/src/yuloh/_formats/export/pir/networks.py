@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Final, cast
+from typing import TYPE_CHECKING, Final
 
 import numpy as np
 
@@ -16,11 +15,26 @@ from yuloh._engine.basics import as_type
 from yuloh._engine.tensor import shape_of
 from yuloh._engine.views import reshaped
 from yuloh._formats.export.common.networks import (
-    Sweep, largest_places, native_sweep, output_padding, settled,
+    Sweep,
+    largest_places,
+    native_sweep,
+    output_padding,
+    settled,
 )  # fmt: skip
 from yuloh._formats.export.pir.tensors import longs, product
 from yuloh._formats.export.rules import (
-    PASS, Results, Rule, Rules, as_vector, carried, fixed, foreign, full, ints, known, single,
+    PASS,
+    Results,
+    Rule,
+    Rules,
+    as_vector,
+    carried,
+    fixed,
+    foreign,
+    full,
+    ints,
+    known,
+    single,
     wanted,
 )  # fmt: skip
 from yuloh._ops.nn.windows import Pairs
@@ -57,7 +71,9 @@ class _Planes:
         even = all(before == after for before, after in pairs)
         return [n for pair in pairs for n in (pair[:1] if even else pair)]
 
-    def __call__(self, name: str, tensors: Sequence[Tensor], *more: Tensor, **attrs: object) -> Tensor:
+    def __call__(
+        self, name: str, tensors: Sequence[Tensor], *more: Tensor, **attrs: object
+    ) -> Tensor:
         operands = [reshaped(carried(x), self._shape(shape_of(x))) for x in tensors]
         like = Spec(self._shape(wanted()[0].shape), operands[0].dtype)
         how = {"padding_algorithm": "EXPLICIT", **self.layout, **attrs}
@@ -65,14 +81,17 @@ class _Planes:
 
 
 @rule("conv")
-def _conv(x: Tensor, weight: Tensor, stride: Shape, padding: Pairs, dilation: Shape, groups: int) -> Tensor:
+def _conv(
+    x: Tensor, weight: Tensor, stride: Shape, padding: Pairs, dilation: Shape, groups: int
+) -> Tensor:
     if len(stride) > 3 or not fixed(stride, padding, dilation, groups):
         return PASS
     planes = _Planes(len(stride))
     depthwise = planes.suffix == "2d" and groups == shape_of(x)[1] != 1
     return planes(
-        f"{'depthwise_' * depthwise}conv{planes.suffix}", [x, weight], strides=planes.lengths(stride),
-        paddings=planes.padding(padding), dilations=planes.lengths(dilation), groups=groups,
+        f"{'depthwise_' * depthwise}conv{planes.suffix}", [x, weight],
+        strides=planes.lengths(stride), paddings=planes.padding(padding),
+        dilations=planes.lengths(dilation), groups=groups,
     )  # fmt: skip
 
 
@@ -149,14 +168,16 @@ def _batch_norm(
     operands = [as_type(z, x.dtype) for z in (mean, variance, weight, bias)]
     specs = [x._type.spec, *[Spec(channels, x.dtype)] * 4, Spec((open_dim(),), dtypes.uint8)]
     return foreign(
-        "batch_norm_", x, *operands, results=specs, is_test=True, momentum=0.9, epsilon=float(epsilon),
-        data_format="NCHW" if axis == 1 else "NHWC", use_global_stats=False,
-        trainable_statistics=False,
+        "batch_norm_", x, *operands, results=specs, is_test=True, momentum=0.9,
+        epsilon=float(epsilon), data_format="NCHW" if axis == 1 else "NHWC",
+        use_global_stats=False, trainable_statistics=False,
     )[0]  # fmt: skip
 
 
 @rule("layer_norm")
-def _layer_norm(x: Tensor, weight: Tensor | None, bias: Tensor | None, axes: Axes, epsilon: float) -> Tensor:
+def _layer_norm(
+    x: Tensor, weight: Tensor | None, bias: Tensor | None, axes: Axes, epsilon: float
+) -> Tensor:
     first, shape = x.ndim - len(axes), shape_of(x)
     if not (axes and first and axes == tuple(range(first, x.ndim))) or not 0 <= epsilon <= 1e-3:
         return PASS  # Paddle refuses a larger epsilon
@@ -165,7 +186,9 @@ def _layer_norm(x: Tensor, weight: Tensor | None, bias: Tensor | None, axes: Axe
     x = carried(x)
     affine = [None if z is None else as_vector(as_type(z, x.dtype)) for z in (weight, bias)]
     specs = [x._type.spec, *[Spec(shape[:first], x.dtype)] * 2]
-    return foreign("layer_norm", x, *affine, results=specs, epsilon=float(epsilon), begin_norm_axis=first)[0]
+    return foreign(
+        "layer_norm", x, *affine, results=specs, epsilon=float(epsilon), begin_norm_axis=first
+    )[0]
 
 
 @rule("dropout")
@@ -175,7 +198,9 @@ def _dropout(x: Tensor, key: Tensor, start: Tensor, p: float, scale: float) -> T
     x, mode = carried(x), "downgrade_in_infer" if scale == 1 else "upscale_in_train"
     specs = [x._type.spec, Spec(shape_of(x), dtypes.uint8)]
     rate = full(p, dtypes.float32, 1)
-    return foreign("dropout", x, None, rate, results=specs, is_test=False, mode=mode, seed=0, fix_seed=False)[0]
+    return foreign(
+        "dropout", x, None, rate, results=specs, is_test=False, mode=mode, seed=0, fix_seed=False
+    )[0]
 
 
 def _activation(name: str, x: Tensor, **attrs: object) -> Tensor:
@@ -227,7 +252,12 @@ def _grid_sample(x: Tensor, grid: Tensor, mode: str, outside: str, align_corners
 def _sweep(sweep: Sweep) -> Sequence[Tensor]:
     x, states = sweep.x, [state._type.spec for state in sweep.states]
     hidden, nothing = states[0].shape[2], Spec((), x.dtype)
-    specs: list[Spec | list[Spec]] = [Spec(replaced(shape_of(x), 2, hidden), x.dtype), nothing, states, nothing]
+    specs: list[Spec | list[Spec]] = [
+        Spec(replaced(shape_of(x), 2, hidden), x.dtype),
+        nothing,
+        states,
+        nothing,
+    ]
     outputs, _, *ends, _ = foreign(
         "rnn", x, sweep.states, sweep.weights, sweep.lengths, full(0, dtypes.uint8),
         results=specs, dropout_prob=0.0, is_bidirec=False, input_size=shape_of(sweep.weights[0])[1],

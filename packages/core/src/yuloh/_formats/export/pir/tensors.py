@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Final, cast
 
@@ -21,8 +20,20 @@ from yuloh._formats.export.common.indexing import bounds, from_front, is_natural
 from yuloh._formats.export.common.ordering import comparable
 from yuloh._formats.export.common.sampling import drawn_dtype
 from yuloh._formats.export.rules import (
-    PASS, Rule, Rules, as_vector, carried, fixed, foreign, full, ints, known, origin,
-    shape_operand, single, wanted,
+    PASS,
+    Rule,
+    Rules,
+    as_vector,
+    carried,
+    fixed,
+    foreign,
+    full,
+    ints,
+    known,
+    origin,
+    shape_operand,
+    single,
+    wanted,
 )  # fmt: skip
 from yuloh._ops.slicing import Cut, sliced
 
@@ -79,7 +90,9 @@ def _slice(x: Tensor, cuts: Sequence[Cut]) -> Tensor:
     if set(cut.steps) != {1}:
         return single("strided_slice", x, *ends, ints(*cut.steps), like=like, axes=cut.axes)
     flags = longs([1 if fixed(*pair) else -1 for pair in zip(cut.starts, cut.ends, strict=True)])
-    return single("slice", x, *ends, like=like, axes=longs(cut.axes), infer_flags=flags, decrease_axis=[])
+    return single(
+        "slice", x, *ends, like=like, axes=longs(cut.axes), infer_flags=flags, decrease_axis=[]
+    )
 
 
 @rule("concat")
@@ -103,23 +116,33 @@ def _gather(x: Tensor, *indices: Tensor, axis: int) -> Tensor:
     [index], shape = indices, shape_of(x)
     if x.ndim == 2 and axis == 0 and x.dtype.kind == "float" and index.ndim and is_natural(index):
         x = carried(x)
-        return single("embedding", carried(index), x, like=x, padding_idx=np.int64(-1), sparse=False)
+        return single(
+            "embedding", carried(index), x, like=x, padding_idx=np.int64(-1), sparse=False
+        )
     x, flat = carried(x), as_vector(from_front(index, shape[axis]))
     like = Spec(replaced(shape, axis, flat._type.size), x.dtype)
     return reshaped(single("index_select", x, flat, like=like, axis=axis), wanted()[0].shape)
 
 
 def _scatter(fold: str) -> Rule:
-    def export(base: Tensor, values: Tensor, *indices: Tensor, axis: int, largest: bool = False) -> Tensor:
+    def export(
+        base: Tensor, values: Tensor, *indices: Tensor, axis: int, largest: bool = False
+    ) -> Tensor:
         operands, how = placing(base, values, indices, axis), "amax" if largest else fold
         like = operands[0]._type.spec
-        result = single("put_along_axis", *operands, like=like, axis=axis, reduce=how, include_self=True)
+        if operands[0]._data in (operands[1]._data, operands[2]._data):  # Paddle writes in place
+            operands = (single("assign", operands[0], like=like), *operands[1:])
+        result = single(
+            "put_along_axis", *operands, like=like, axis=axis, reduce=how, include_self=True
+        )
         return reshaped(result, shape_of(base))
 
     return export
 
 
-rule.update(scatter=_scatter("assign"), scatter_add=_scatter("add"), scatter_extreme=_scatter("amin"))
+rule.update(
+    scatter=_scatter("assign"), scatter_add=_scatter("add"), scatter_extreme=_scatter("amin")
+)
 
 
 @rule("arange")
@@ -209,7 +232,9 @@ def _cumprod(x: Tensor, axis: int, reverse: bool) -> Tensor:
 @rule("logcumsumexp")
 def _logcumsumexp(x: Tensor, axis: int, reverse: bool) -> Tensor:
     x = carried(x)
-    return single("logcumsumexp", x, like=x, axis=axis, flatten=False, exclusive=False, reverse=reverse)
+    return single(
+        "logcumsumexp", x, like=x, axis=axis, flatten=False, exclusive=False, reverse=reverse
+    )
 
 
 def _record_holder(name: str) -> Rule:
@@ -247,11 +272,15 @@ def _uniform(key: Tensor, start: Tensor, dtype: DType) -> Tensor:
 def _normal(key: Tensor, start: Tensor, dtype: DType) -> Tensor:
     if drawn_dtype(key, dtype) is None:
         return PASS
-    return single("gaussian", ints(*shape_of(start)), mean=0.0, std=1.0, seed=0, dtype=dtype, place=CPU)
+    return single(
+        "gaussian", ints(*shape_of(start)), mean=0.0, std=1.0, seed=0, dtype=dtype, place=CPU
+    )
 
 
 def _sampler(name: str, result: DType) -> Rule:
-    def export(_key: Tensor, _start: Tensor, *parameters: Tensor, shape: Shape, **_: object) -> Tensor:
+    def export(
+        _key: Tensor, _start: Tensor, *parameters: Tensor, shape: Shape, **_: object
+    ) -> Tensor:
         operands = (stretched(as_type(x, dtypes.float64), shape) for x in parameters)
         return single(name, *operands, like=Spec(shape, result))
 

@@ -9,7 +9,16 @@ from typing import Final, TypeAlias, cast
 
 from yuloh._array.dtypes import DType
 from yuloh._formats.programs.model import (
-    ELEMENT_TAGS, VERSION, Attribute, Block, Model, Operator, Parameter, TensorType, Type, Value,
+    ELEMENT_TAGS,
+    VERSION,
+    Attribute,
+    Block,
+    Model,
+    Operator,
+    Parameter,
+    TensorType,
+    Type,
+    Value,
     VectorType,
 )  # fmt: skip
 
@@ -62,7 +71,9 @@ class _Writer:
         flags = [_flags("stop_gradient", stops)] if stops else []
         found: Json = {
             "#": f"{_DIALECTS[dialect]}.{name}",
-            "A": [{"AT": _attribute(value), "N": key} for key, value in operator.attributes.items()],
+            "A": [
+                {"AT": _attribute(value), "N": key} for key, value in operator.attributes.items()
+            ],
             "I": [{"%": self._numbers[value]} for value in operator.operands],
             "O": list(map(self._result, operator.results)),
             "OA": [_flags("persistable", [True]), *flags] if name == "fetch" else flags,
