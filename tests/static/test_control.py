@@ -1,5 +1,8 @@
 """Branches and loops in a graph, against formulas."""
 
+import _thread
+import threading
+
 import numpy as np
 import pytest
 
@@ -239,3 +242,46 @@ def test_random_numbers_advance_as_they_do_eagerly():
 def test_paths_that_disagree_are_refused(function, message):
     with pytest.raises(ValueError, match=message):
         built(function, x=[3])
+
+
+def test_only_the_first_round_writes_a_variable_that_is_then_replaced():
+    def function(x, n):
+        start = x + 0
+        _, y = while_loop(lambda i, _: i < n, lambda i, y: (i + 1, y.add_(1) * 2), [0, start])
+        return [start, *derivatives(y, x, 1)]
+
+    run = built(function, x=[3], n=[])
+    check(run(x=X, n=3), X + 1, 8 * X + 14, [8, 8, 8])
+    check(run(x=X, n=0), X, X, [1, 1, 1])
+
+
+def test_row_sparse_gradients_add_up_in_a_loop():
+    table = yuloh.nn.Embedding(3, 1, sparse=True)
+
+    def body(i):
+        table(i.reshape([1])).sum().backward()
+        return i + 1
+
+    built(lambda n: while_loop(lambda i: i < n, body, [0]), n=[])(n=2)
+    check([table.weight.grad.numpy()], [[1], [1], [0]])
+
+
+def test_control_flow_works_inside_a_fused_operation():
+    @yuloh.extend.fused
+    def halved(x):
+        [y] = while_loop(
+            lambda y: y.max() > 1, lambda y: cond(y[0] > 2, lambda: y / 4, lambda: y / 2), [x]
+        )
+        return y
+
+    x = yuloh.to_tensor(np.full(300, 7.0), stop_gradient=False)
+    y = halved(x)
+    check([y.numpy(), yuloh.grad(y, x)[0].numpy()], np.full(300, 7 / 8), np.full(300, 1 / 8))
+
+
+def test_an_endless_loop_can_be_interrupted():
+    run = built(lambda x: while_loop(lambda y: y > 0, lambda y: y * 1, [x]), x=[])
+    run(x=0)
+    with pytest.raises(KeyboardInterrupt):  # noqa: PT012
+        threading.Timer(0.5, _thread.interrupt_main).start()
+        run(x=1)

@@ -137,7 +137,7 @@ def training_only(role: Role = "update") -> Iterator[None]:
                 if stand_in.data not in made:  # it is another tensor's value too
                     with grad_mode(False), intercepting():
                         stand_in.data = tracer.value_of(copy(stand_in.root()))
-                new = cast(Value, stand_in.data)
+                new = stand_in.data
                 made.discard(new)
                 program.alternatives.setdefault(new, Alternative(role, old))
 

@@ -14,7 +14,8 @@ from typing import TYPE_CHECKING, Final, NamedTuple, cast
 from yuloh._array.dims import unknowns
 from yuloh._array.places import Place
 from yuloh._array.protocol import Spec
-from yuloh._engine.basics import filled
+from yuloh._engine.basics import ADD, filled
+from yuloh._engine.compound import compound_of
 from yuloh._engine.grads import GradState, grad_state, set_grad_state
 from yuloh._engine.graph import Graph, Value
 from yuloh._engine.modes import grad_mode, intercepting, tracing
@@ -50,7 +51,10 @@ class _GradCell(Cell):
         self._tensor = tensor
 
     def read(self) -> GradState:
-        return grad_state(self._tensor)
+        state = grad_state(self._tensor)
+        if is_tensor(state) and compound_of(state) and not compound_of(self._tensor):
+            return ADD.binary(self.blank(state), state)  # the paths may differ in its rows
+        return state
 
     def write(self, content: GradState) -> None:
         set_grad_state(self._tensor, content)
@@ -68,11 +72,11 @@ class _InnerGrad(GradSlot):
         if parent.owns(tensor):
             self.private = tensor._grad_is_private
 
-    def read(self) -> GradState:
+    def read(self, *, adding: bool = False) -> GradState:
         if self._touched:
             return self.state
         with tracing(self._region.parent):
-            return grad_state(self.tensor)
+            return grad_state(self.tensor, adding=adding)
 
     def write(self, state: GradState, private: bool) -> None:
         self._region.will_change(id(self.tensor), _GradCell(self.tensor), lambda: None)

@@ -228,6 +228,7 @@ class _Loop:
         self._cells: dict[int, tuple[Cell, _Carried]] = {}
         self._bases: dict[Storage, Tensor] = {}
         self._settled = False
+        self.writes_start = False  # whether only the first round writes a tensor of the caller's
 
     def _carried(self) -> list[_Carried]:
         leaves: list[Nest] = []
@@ -243,9 +244,11 @@ class _Loop:
     def _join(self, region: Region, old: Nest, new: Nest) -> Nest:
         if isinstance(old, _Carried):
             alias = old.given._alias
-            if new is old.given and is_tensor(old.origin) and alias and alias.storage.version:
-                self._settled = False
-                return old.origin  # the body writes the caller's own tensor
+            if is_tensor(old.origin) and alias and alias.storage.version:
+                if new is old.given:
+                    self._settled = False
+                    return old.origin  # every round writes the caller's own tensor
+                self.writes_start = True
             self._settled &= old.accepts(region, new)
             return old
         if same(old, new):
@@ -291,11 +294,15 @@ class _Loop:
         self._bases |= region.bases
         return region
 
-    def append(self, test: Callable[..., Nest], body: Callable[..., Nest]) -> Nest:
-        """Add the loop to the graph, and return its variables."""
+    def traced(self, test: Callable[..., Nest], body: Callable[..., Nest]) -> Region:
+        """Return the trace of a round that fits every round."""
         region = self._trace(test, body)
         while not self._settled:
             region = self._trace(test, body)
+        return region
+
+    def append(self, region: Region) -> list[Nest]:
+        """Add the loop to the graph, and return its variables."""
         carried, closure = self._carried(), Closure([region])
         graph = closure.graph(region, [c.input for c in carried], [c.result for c in carried])
         starts = [snapshot(self._parent.value_of(c.start), fresh(c.start)._node) for c in carried]
@@ -328,9 +335,23 @@ def while_loop(
     and lists that change in length tensor arrays. The body is traced again whenever it proves to
     change more than was assumed: a length, a list, a `.grad`, or the history of a written tensor.
     """
-    variables = list(loop_vars)
+    return _looped(test, body, list(loop_vars), callers=True)
+
+
+def _looped(
+    test: Callable[..., Nest], body: Callable[..., Nest], variables: list[Nest], *, callers: bool
+) -> list[Nest]:
     while known := _known(pred := test(*variables)):
         variables = _next_round(body, variables)
-    if known is None and modes.tracer is not None:
-        variables = _Loop(modes.tracer, pred, variables).append(test, body)
-    return variables
+    if known is not None or modes.tracer is None:
+        return variables
+    loop = _Loop(modes.tracer, pred, variables)
+    region = loop.traced(test, body)
+    if not (callers and loop.writes_start):
+        return loop.append(region)
+
+    def rounds() -> list[Nest]:
+        first = _next_round(body, mapped(lambda leaf: leaf, variables))
+        return _looped(test, body, first, callers=False)
+
+    return list(cond(pred, rounds, lambda: variables))

@@ -168,6 +168,10 @@ class Tensor(Methods):
         """How many levels of nested sequences the first axis has, which is always 0."""
         return 0
 
+    def to_string(self, throw_on_error: builtins.bool, with_details: builtins.bool = False) -> str:  # noqa: ARG002
+        """Return the printed form; `with_details`, after the name. Printing does not fail."""
+        return f"{self.name}: {self!r}" if with_details else repr(self)
+
     def get_value(self, scope: assignment.Holder | None = None) -> Tensor:
         """Return the numbers of a program's state, or those that `scope` has for it."""
         return detached(self if scope is None else scope.holder(self))

@@ -63,7 +63,8 @@ def load_program_state(
     model_path: PathLike, var_list: Sequence[Tensor] | None = None
 ) -> dict[str, HostArray]:
     """Return the arrays that `save` wrote, by name; with `var_list`, only theirs."""
-    stem, state = _stem(model_path), {}
+    stem = _stem(model_path)
+    state: dict[str, HostArray] = {}
     for path in (f"{stem}.pdparams", f"{stem}.pdopt"):
         if path.endswith(".pdparams") or os.path.exists(path):
             found = yuloh.load(path, return_numpy=True)
@@ -167,7 +168,8 @@ def load_vars(
     filename: str | None = None,
 ) -> None:
     """Read what `save_vars` wrote for the same choice of variables."""
-    chosen, values = _chosen(main_program, vars, predicate), {}
+    chosen = _chosen(main_program, vars, predicate)
+    values: dict[str, HostArray] = {}
     for path, names in _groups(dirname, list(chosen), filename).items():
         with path.open("rb") as file:
             values |= read_records(Source(file), names, repr(str(path)))

@@ -262,10 +262,11 @@ class Program:
         graph, others = tracer.extract(inputs, list(map(self._value, fetch_vars)), {})
         storages = {value: storage for storage, (value, _) in tracer.captured.items()}
         self._check_fed([value for value in others if value not in storages])
-        state = []
+        state, named, scope = [], set(map(id, self._state().values())), scope_or_global(None)
         for storage in map(storages.__getitem__, others):
             whole = [x for x in tracer.users.get(storage, {}).values() if not alias_of(x).path]
-            state.append(max(whole, key=lambda x: x.persistable) if whole else storage.root())
+            x = max(whole, key=lambda x: x.persistable) if whole else storage.root()
+            state.append(scope.holder(x) if id(x) in named else x)
         fresh = Tracer()  # in which each value has one definition, unlike after a rewriting
         args = tuple(fresh.input(value.type) for value in graph.inputs)
         with tracing(fresh), intercepting(), grad_mode(False):

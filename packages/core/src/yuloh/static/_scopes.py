@@ -96,6 +96,7 @@ class Scope:
             return tensor
         with at_once():
             held = self._variables[tensor.name] = DenseTensor(copy(tensor))
+        held.name, held.persistable, held.stop_gradient = tensor.name, True, tensor.stop_gradient
         return held
 
     def find_var(self, name: str) -> ScopeVariable | None:

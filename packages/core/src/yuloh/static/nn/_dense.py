@@ -18,7 +18,7 @@ from yuloh._engine.tensor import shape_of
 from yuloh._engine.views import detached, reshaped
 from yuloh._ops.comparison import WHERE
 from yuloh._ops.generators import draw
-from yuloh._ops.nn.geometry import is_last
+from yuloh._ops.nn.geometry import Format, is_last
 from yuloh._ops.random_bits import unit_uniform
 from yuloh._ops.reduction import sum as total_of
 from yuloh._ops.searching import searchsorted
@@ -122,7 +122,7 @@ def prelu(
     x: Tensor,
     mode: Literal["all", "channel", "element"],
     param_attr: WeightAttr = None,
-    data_format: str = "NCHW",
+    data_format: Format = "NCHW",
     name: str | None = None,
 ) -> Tensor:
     """Scale negative elements by new slopes that start at 0.25: one in all, or one for each."""
