@@ -112,9 +112,9 @@ with yuloh.static.program_guard(program):
     x = y = yuloh.ones([1500, 1500])
     for _ in range(400):
         y = y @ x
-from yuloh._backends.cpu.program import _Program
-run = _Program.run
-_Program.run = lambda *args: print("running", flush=True) or run(*args) or print("finished")
+from yuloh._backends.cpu.assembly import Program
+run = Program.run
+Program.run = lambda *args: print("running", flush=True) or run(*args) or print("finished")
 yuloh.static.Executor().run(program, {}, [y])
 print("finished")
 """

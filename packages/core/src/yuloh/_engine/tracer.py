@@ -60,6 +60,8 @@ class GradSlot:
                 self.sources = [cast(Value, part._data) for part in inputs]
                 [self.state] = unflatten(inputs, outlines)
             self.assumed.append(self.state)
+        elif not adding and any(self.state is then for then in self.assumed):
+            self._adding = False
         return self.state
 
     def write(self, state: GradState, private: bool) -> None:

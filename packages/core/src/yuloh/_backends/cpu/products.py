@@ -101,8 +101,8 @@ def conv_input(b: Builder, node: GraphNode, args: Sequence[Lazy]) -> list[Lazy]:
     method = back and winograd.method_for(args[0], out.shape[1], out.shape[2:], back)
     if method is not None and groups == 1:
         flipped = weight.part([n - 1 for n in how.window], how.window, [-1] * rank)
-        swapped = ((x[1], x[0], *x[2:]) for x in (flipped.shape, flipped.strides))
-        return _result(node, winograd.conv(b, args[0], flipped.arranged(*swapped), method))
+        shape, strides = ((x[1], x[0], *x[2:]) for x in (flipped.shape, flipped.strides))
+        return _result(node, winograd.conv(b, args[0], flipped.arranged(shape, strides), method))
     parts, padding = phases(out.shape[2:], args[0].shape[2:], how)
     grads = padded(b, args[0], padding, dtype=out.dtype)
     filters, channels = weight.shape[0] // groups, weight.shape[1]
