@@ -236,6 +236,11 @@ class Traced:
         """Return whether each `.grad` is None, cleared or present, as it was for the trace."""
         return all(slot.holds() for slot in self._slots)
 
+    def explain(self, args: Tensors) -> str:
+        """Return how the graph is compiled for `args` and for the state as it is now."""
+        state = [source.current() for source in self._state]
+        return self._executable.explain(types_of((*args, *state)))
+
     def __call__(
         self, args: Tensors, types: Types | None = None,
         instead: Callable[[Tensor], Tensor] | None = None,

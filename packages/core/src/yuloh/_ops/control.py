@@ -138,11 +138,15 @@ def _join_branches(branches: Sequence[_Branch], first: Nest, second: Nest) -> Ne
     return _Later(_add_contents(branches, TensorArray().cell, *contents), TensorArray.from_stack)
 
 
-def cond(pred: Nest, true_fn: Callable[[], Nest], false_fn: Callable[[], Nest]) -> Nest:
+def cond(
+    pred: Nest, true_fn: Callable[[], Nest], false_fn: Callable[[], Nest],
+    reconcile: Callable[[], tuple[Nest, Nest]] | None = None,
+) -> Nest:  # fmt: skip
     """Return `true_fn()` if `pred` holds, and else `false_fn()`.
 
     In a graph both are traced, and must give the same structure, dtypes and numbers of axes.
     Numbers that differ become tensors, and lists of tensors whose lengths differ tensor arrays.
+    `reconcile` is called once both are traced, and gives the two nests to join in their place.
     """
     known, parent = _known(pred), modes.tracer
     if known is not None or parent is None:
@@ -150,7 +154,8 @@ def cond(pred: Nest, true_fn: Callable[[], Nest], false_fn: Callable[[], Nest]) 
     pred = snapshot(parent.value_of(_truth(pred)))
     branches = [_Branch(parent, true_fn), _Branch(parent, false_fn)]
     regions = [branch.region for branch in branches]
-    nest = joined(lambda a, b: _join_branches(branches, a, b), *(b.nest for b in branches))
+    nests = reconcile() if reconcile else [branch.nest for branch in branches]
+    nest = joined(lambda a, b: _join_branches(branches, a, b), *nests)
     changes: list[tuple[Cell, Nest]] = []
     for key, cell in (regions[0].cells | regions[1].cells).items():
         contents = []

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,7 +17,12 @@ from yuloh._engine.modes import grad_mode, tracing
 from yuloh._engine.storage import alias_of
 from yuloh._engine.tracer import Tracer
 from yuloh._tensor import Tensor
-from yuloh.jit._outlines import Outline, Outliner, ResultOutliner, build
+from yuloh.jit._tracing.outlines import Outline, Outliner, ResultOutliner, build
+from yuloh.jit._control.flow import callee
+from yuloh.jit._function import StaticFunction
+from yuloh.jit._tracing.gradients import whole
+from yuloh.jit._tracing.refusal import Refusal, as_type_error
+from yuloh.jit._tracing.watch import Watch
 from yuloh.nn import Layer
 from yuloh.static import InputSpec
 
@@ -83,43 +89,68 @@ def _input_names(inputs: Sequence[Tensor], arguments: Sequence[str]) -> list[str
     return names
 
 
+def _arguments(
+    static: object, input_spec: Sequence[object] | None
+) -> tuple[Sequence[object], Mapping[str, object]]:
+    if input_spec is not None:
+        return input_spec, {}
+    found = static._example() if isinstance(static, StaticFunction) else None
+    if found is None:
+        raise ValueError("give input_spec, or call the function once after to_static")
+    return found
+
+
 def capture(target: Callable[..., object], input_spec: Sequence[object] | None = None) -> Capture:
     """Trace a layer or a function, in the training mode that it is in, without gradients.
 
     `input_spec` has an item for each argument: an `InputSpec`, an example tensor, a nest of them,
     or any other value, which is passed as it is. It defaults to the one given to `to_static`, and
-    then to the arguments of the last call. Composites stay named nodes.
+    then to the arguments of the last call. Composites stay named nodes, and control flow on
+    tensors becomes `cond` and `while` nodes. Python's side effects happen while it is traced.
     """
     function = target.forward if isinstance(target, Layer) else target
-    if input_spec is None:
-        raise ValueError("give input_spec, or call the function once after to_static")
+    args, kwargs = _arguments(function, input_spec)
+    names = [*_positional_names(function), *(f"x{i}" for i in range(len(args)))][: len(args)]
+    given = [*zip(names, args, strict=True), *kwargs.items()]
+    with contextlib.suppress(Refusal, Exception):  # most code needs no rewriting
+        return _captured(target, given, len(args), Watch(rewrites=False))
+    with as_type_error():
+        return _captured(target, given, len(args), Watch(rewrites=True))
+
+
+def _captured(
+    target: Callable[..., object], given: list[tuple[str, object]], positional: int, watch: Watch
+) -> Capture:
     tracer = Tracer()
-    specs, names, arguments, outlines = _Specs(tracer), _positional_names(function), [], []
-    for index, spec in enumerate(input_spec):
+    specs, arguments, outlines = _Specs(tracer), list[str](), []
+    for name, spec in given:
         outlines.append(specs.outline(spec))
-        name = names[index] if index < len(names) else f"x{index}"
         arguments += [name] * (len(specs.tensors) - len(arguments))
     args = tuple(specs.tensors)
     inputs = list(map(tracer.value_of, args))
+    values = [build(outline, args) for outline in outlines]
+    keywords = {name: value for (name, _), value in zip(given[positional:], values[positional:], strict=True)}
+    survey = watch.survey
     results = ResultOutliner(lambda _: False)
     try:
+        survey.reach((target, *specs.objects), "the model")
         with tracing(tracer), grad_mode(False):
-            outline = results.outline(target(*(build(item, args) for item in outlines)))
+            with watch.active():
+                call = callee(target) if watch.rewrites else target
+                returned = call(*values[:positional], **keywords)
+            outline = results.outline(returned)
             outputs = list(map(tracer.value_of, results.tensors))
             writes = written_inputs(tracer, args)
+    except BaseException:
+        survey.restore()
+        raise
     finally:
         tracer.restore()
+    survey.drop_symbolic()
     graph, others = tracer.extract(inputs, outputs, writes)
     storages = {value: storage for storage, (value, _) in tracer.captured.items()}
     members = target.to_static_state_dict() if isinstance(target, Layer) else {}
     named = {alias_of(x).storage: key for key, x in reversed(members.items())}
-    state = [_whole(tracer, value) for value in others]
+    state = [whole(tracer, storages[value]) for value in others]
     state_names = [named.get(storages[value]) for value in others]
     return Capture(graph, _input_names(args, arguments), state, state_names, outline)
-
-
-def _whole(tracer: Tracer, value: Value) -> Tensor:
-    """Return the tensor from outside that the input `value` stands for."""
-    storage = next(s for s, (input, _) in tracer.captured.items() if input is value)
-    users = tracer.users.get(storage, {}).values()
-    return next((x for x in users if alias_of(x).path is None), storage.root())

@@ -282,6 +282,12 @@ class Optimizer(Generic[G]):
         scheduler._followers |= {self._rate}
         self._rate.set(self.get_lr())
 
+    def _follow_rate(self) -> None:
+        """Bring the rate's tensors up to date. `to_static` calls this before each compiled step."""
+        if modes.tracer is not None and isinstance(self._learning_rate, LRScheduler):
+            self._learning_rate._followers |= {self._rate}
+        self._rate.set(self.get_lr())
+
     def _factor(self, param: Tensor, group: G) -> float:
         """Return the multiple of the rate that the group asks for, or else the parameter."""
         if "learning_rate" in group:
@@ -325,11 +331,9 @@ class Optimizer(Generic[G]):
         rule = type(self)._rule
         if rule is None:
             raise NotImplementedError(f"{type(self).__name__} must define step")
-        if modes.tracer is not None and isinstance(self._learning_rate, LRScheduler):
-            self._learning_rate._followers |= {self._rate}
         if modes.tracer is not None and (program := building()):
             program.optimizers[id(self)] = self
-        self._rate.set(self.get_lr())
+        self._follow_rate()
         options, decay = self._options(group), self._group_decay(group)
         usual, factor = _Call(options, decay), self._factor
         calls: dict[tuple[int, int], _Call] = {}

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+from collections.abc import Iterator
 from typing import Final
 
 from yuloh._array.callers import user_line
@@ -19,3 +21,16 @@ class Refusal(BaseException):
     def here(cls, reason: str) -> Refusal:
         """Return a refusal that names the line of the user's that is running."""
         return cls(reason, user_line())
+
+    def __str__(self) -> str:
+        return self.reason if self.line is None else f"at {self.line}, {self.reason}"
+
+
+@contextlib.contextmanager
+def as_type_error() -> Iterator[None]:
+    """Make an error of a refusal, where there is no running eagerly."""
+    try:
+        yield
+    except Refusal as refusal:
+        error = TypeError(f"the function cannot be made into a graph: {refusal}")
+        raise error.with_traceback(refusal.__traceback__) from None

@@ -9,21 +9,28 @@ import threading
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Final, NoReturn, TypeAlias, cast
 
-from yuloh._array.protocol import ArrayType
-from yuloh._engine.backward import backpropagate
+from yuloh._array.protocol import ArrayType, array_type
+from yuloh._engine.backward import ancestors, backpropagate
 from yuloh._engine.execution import Executable
 from yuloh._engine.graph import Value, needed
 from yuloh._engine.modes import Attrs, Tensors, intercepting, modes, tracing
 from yuloh._engine.op import Op
-from yuloh._engine.storage import Storage, tick
+from yuloh._engine.storage import Storage, alias_of, tick
 from yuloh._engine.tape import Call, Edges, Grads, Leaf, Node, changed_since
 from yuloh._engine.tensor import fresh
 from yuloh._engine.tracer import Tracer
+from yuloh.jit._tracing.refusal import Refusal
 
 if TYPE_CHECKING:
     from yuloh._tensor import Tensor
 
 Flags: TypeAlias = tuple[bool, ...]
+
+
+def whole(tracer: Tracer, storage: Storage) -> Tensor:
+    """Return the tensor from outside that is all of `storage`. It may be given other memory."""
+    users = tracer.users.get(storage, {}).values()
+    return next((x for x in users if alias_of(x).path is None), storage.root())
 
 
 class CallTracer(Tracer):
@@ -34,6 +41,8 @@ class CallTracer(Tracer):
         self.lock: Final = threading.RLock()  # held while the finished trace is added to
         self.ends: Final[dict[Node, Node]] = {}  # for each node from outside, its stand-in
         self.types: Final[dict[Node, ArrayType]] = {}  # of the gradient that each end gets
+        self.arguments: Final[set[Node]] = set()  # where their histories start
+        self.finished: bool = False  # only the gradients of its results are added from now on
         self._start = tick()
 
     def latest(self, storage: Storage) -> Storage:
@@ -43,8 +52,19 @@ class CallTracer(Tracer):
     def is_outside(self, node: Node) -> bool:
         """Return whether `node` belongs to the tape of the caller."""
         if isinstance(node, Leaf) and (tensor := node.tensor()) is not None:
-            return tensor._type.kind != "symbolic"
+            return tensor._type.kind == "dense" or not (self.owns(tensor) or node.time > self._start)
         return node.time < self._start and node not in self.types
+
+    def check_backward(self, outputs: Sequence[Tensor], inputs: Sequence[Tensor] | None) -> list[Leaf]:
+        """Refuse a backward pass that would go on into the caller's tape. Return its leaves there."""
+        callers = {n for n in ancestors(outputs) if n in self.arguments or self.is_outside(n)}
+        leaves = [node for node in callers if isinstance(node, Leaf)]
+        beyond = callers.difference(leaves)
+        targets = [fresh(x)._node for x in inputs or ()]
+        theirs = {n for n in targets if n and (n in self.arguments or self.is_outside(n))}
+        if not self.finished and beyond and (inputs is None or (theirs and len(beyond | theirs) > 1)):
+            raise Refusal("its backward pass goes on into operations that ran before the call")
+        return [leaf for leaf in leaves if leaf not in self.arguments and not self.finished]
 
     def cut(self, outputs: Iterable[Tensor]) -> set[Node]:
         """Part the history of `outputs` from the caller's tape, and return its nodes."""
@@ -124,15 +144,23 @@ class Differential(Op):
         raise NotImplementedError("only the traced call itself runs its forward pass")
 
     def pull_back(self, call: Call, grads: Grads, needs: Sequence[bool]) -> Grads:
-        key = live, wanted, create_graph = (
-            tuple([g is not None for g in grads]), tuple(needs), modes.grad,
-        )  # fmt: skip
+        backward = self._pass(tuple([g is not None for g in grads]), tuple(needs), modes.grad)
+        return backward.run(call, tuple([g for g in grads if g is not None]))
+
+    def explain(self) -> str:
+        """Return what the compiler makes of the first-order gradients of row-major tensors."""
+        executable = self._pass((True,) * len(self.outputs), tuple(self.reaches), False).executable
+        types = [value.type for value in executable.graph.inputs]
+        return executable.explain(tuple(array_type(*t.spec, t.place, weak=t.weak) for t in types))
+
+    def _pass(self, live: Flags, wanted: Flags, create_graph: bool) -> _Pass:
+        key = live, wanted, create_graph
         if key not in self._passes:
             with self.tracer.lock:
                 if (live, create_graph) not in self._traced:
                     self._traced[live, create_graph] = self.gradients(live, create_graph)
                 self._passes[key] = _Pass(self, *self._traced[live, create_graph], wanted)
-        return self._passes[key].run(call, tuple([g for g in grads if g is not None]))
+        return self._passes[key]
 
 
 class _Pass:
@@ -165,7 +193,7 @@ class _Pass:
         tables = [v for v in sources if v not in known]
         self._tables = tuple(storages[value].root() for value in tables)
         inputs: list[Value] = [*(given[i] for i in self._read), *tables]
-        self._executable = Executable(tracer.extract(inputs, results, {})[0])
+        self.executable: Final = Executable(tracer.extract(inputs, results, {})[0])
         where = {value: i for i, value in enumerate([*inputs, *computed])}
         self._kept = [where[value] for value in kept]
 
@@ -180,7 +208,7 @@ class _Pass:
                     f"place after {self._name} ran. Change a clone() of it."
                 )
         args += self._tables
-        results = self._executable(args) if self._positions else ()
+        results = self.executable(args) if self._positions else ()
         if self._next is not None:
             known = (*args, *results[len(self._positions) :])
             edges = (*call.edges, *(fresh(seed)._node for seed in seeds))

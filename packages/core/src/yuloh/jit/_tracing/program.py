@@ -18,8 +18,8 @@ from yuloh._engine.tape import Call, Leaf, Node
 from yuloh._engine.tensor import fresh, is_tensor
 from yuloh._engine.views import SAME, detached
 from yuloh._tensor import Tensor
-from yuloh.jit._gradients import CallTracer, Differential
-from yuloh.jit._refusal import Refusal
+from yuloh.jit._tracing.gradients import CallTracer, Differential, whole
+from yuloh.jit._tracing.refusal import Refusal
 
 # Gives a tensor of one run, from the arguments followed by the graph's results.
 Source: TypeAlias = Callable[[Tensors], Tensor]
@@ -45,6 +45,7 @@ class StandIns:
             alias_of(x).layout = Layout(alias_of(detached(given)).layout.strides, 0)
             if given._node is not None:
                 x._node = Leaf(x) if isinstance(given._node, Leaf) else Node(())
+                tracer.arguments.add(x._node)
             x._grad = tracer.input(given._grad._type) if is_tensor(given._grad) else given._grad
         self.aliases: Final = [x._alias for x in self.tensors]
         self.nodes: Final = [x._node for x in self.tensors]
@@ -87,7 +88,7 @@ class Program:
     def __init__(
         self, name: str, tracer: CallTracer, stand_ins: StandIns, results: Sequence[Tensor]
     ) -> None:
-        self._tracer, self._args = tracer, stand_ins.tensors
+        self._tracer, self._args, tracer.finished = tracer, stand_ins.tensors, True
         self._with_grads = stand_ins.with_grads
         self._outputs: list[Tensor] = []
         self._thawed: list[int] = []  # the arguments on which the call clears `stop_gradient`
@@ -112,7 +113,8 @@ class Program:
         if self.traced.unfed:
             raise Refusal("it uses a tensor that was left over from another trace")
         self.writes: Final = bool(self.traced.graph.writes or self._rewritten)
-        self.storages: Final = frozenset(tracer.captured)
+        self._storages = frozenset(tracer.captured)
+        self._users = frozenset(key for users in tracer.users.values() for key in users)
         changes = self._thawed, self._frozen, self._rewritten, self._new_grads, self._with_grads
         self._plain &= not any(changes) and self._differential is None
         del self._args, self._outputs, self._tracer
@@ -121,6 +123,14 @@ class Program:
     def graph(self) -> Graph:
         """The operations of the forward pass."""
         return self.traced.graph
+
+    def entangled(self, args: Tensors) -> list[Tensor]:
+        """Return the arguments that the graph would wrongly take to be apart from all else."""
+        sharing = [(x, x._alias.storage) for x in args if x._alias is not None]
+        if not self.writes:
+            return [x for x, storage in sharing if storage in self._storages and id(x) in self._users]
+        storages = [storage for _, storage in sharing]
+        return [x for x, s in sharing if s in self._storages or storages.count(s) > 1]
 
     def _output(self, tensor: Tensor) -> Source:
         self._outputs.append(fresh(tensor))
@@ -156,17 +166,17 @@ class Program:
         positions = {id(x): _at(i) for i, x in enumerate(self._args)}
         anchors = {alias_of(x).storage: (x, positions[id(x)]) for x in self._args}
         for storage, (_, stand_in) in tracer.captured.items():
-            anchors[stand_in] = anchors[storage] = (root := storage.root(), _fixed(root))
+            anchors[stand_in] = anchors[storage] = storage.root(), _fixed(whole(tracer, storage))
         sharing = Counter(alias_of(fresh(y)).storage for y in results)
         for y in sorted(results, key=lambda y: y._node is None):
             alias = alias_of(y)
             if alias.storage not in anchors and not tracer.owns(y):
                 anchors[alias.storage] = (root := alias.storage.root(), _fixed(root))
             elif alias.storage not in anchors and sharing[alias.storage] > 1:
-                whole = y if alias.base is None else alias.base
-                whole = whole if alias_of(whole).path is None else alias.storage.root()
-                positions[id(whole)] = self._output(whole)
-                anchors[alias.storage] = whole, positions[id(whole)]
+                base = y if alias.base is None else alias.base
+                base = base if alias_of(base).path is None else alias.storage.root()
+                positions[id(base)] = self._output(base)
+                anchors[alias.storage] = base, positions[id(base)]
         return [positions.get(id(y)) or self._source(y, anchors) for y in results]
 
     def _source(self, y: Tensor, anchors: dict[Storage, tuple[Tensor, Source]]) -> Source:
@@ -222,14 +232,22 @@ class Program:
         for storage, (value, stand_in) in self._tracer.captured.items():
             # One number, such as the random key, is cheaper to copy than to watch.
             if not stand_in.version and (value.type.size != 1 or value.type.dtype.inexact):
-                users = list(self._tracer.users.get(storage, {}).values())
-                whole = len(users) == 1 and alias_of(users[0]).path is None
-                known[value] = _fixed(users[0] if whole else storage.root())
+                known[value] = _fixed(whole(self._tracer, storage))
         for value in kept:
             if value not in known:
                 known[value] = _at(len(self._args) + len(outputs))
                 outputs.append(value)
             self._kept.append(known[value])
+
+    def _fed(self, args: Tensors) -> Tensors:
+        return args + cast(Tensors, tuple([args[i]._grad for i in self._with_grads]))
+
+    def explain(self, args: Tensors) -> str:
+        """Return what the compiler makes of the graph, and of that of its gradients."""
+        text = self.traced.explain(self._fed(args))
+        if self._differential is None:
+            return text
+        return f"{text}\n\n# The backward pass\n\n{self._differential.explain()}"
 
     def __call__(self, args: Tensors, types: Types) -> Sequence[Tensor]:
         """Run the graph, and return the tensors among the results."""
@@ -238,8 +256,7 @@ class Program:
         else:
             for index in self._thawed:
                 set_wants_grad(args[index], True)
-            grads = cast(Tensors, tuple([args[i]._grad for i in self._with_grads]))
-            outputs = self.traced(args + grads)
+            outputs = self.traced(self._fed(args))
         for index, spent in self._dead_ends:
             outputs[index]._node = _spent(outputs[index]) if spent else Node(())
         return outputs if self._plain else self._finish(args, outputs)

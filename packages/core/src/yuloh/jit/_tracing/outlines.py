@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import enum
+import io
 import types
 from collections.abc import Callable, Sequence
 from typing import Any, Final, TypeAlias
@@ -12,8 +13,11 @@ import numpy as np
 
 from yuloh._array.dims import Dim
 from yuloh._array.places import Place
+from yuloh._engine.basics import copy
+from yuloh._engine.elementwise import operand
+from yuloh._ops.growing_lists import TensorArray
 from yuloh._tensor import Tensor
-from yuloh.jit._refusal import Refusal
+from yuloh.jit._tracing.refusal import Refusal
 from yuloh.nn import Layer
 
 # A tensor's position, or a function that builds the value followed by what that function takes.
@@ -21,7 +25,7 @@ Outline: TypeAlias = Any
 _EXACT: Final = frozenset({type(None), bool, int, str, bytes, range, type(Ellipsis), Dim})
 _NUMBERS: Final = (float, complex, np.number, np.bool_)
 _RECORDS: Final = (tuple, list, dict, set, frozenset, slice, types.SimpleNamespace)
-_SHARED: Final = (type, types.ModuleType, types.BuiltinFunctionType, enum.Enum, np.dtype)
+_SHARED: Final = (type, types.ModuleType, types.BuiltinFunctionType, enum.Enum, np.dtype, io.IOBase)
 
 
 def is_constant(value: object) -> bool:
@@ -79,6 +83,13 @@ def _list(tensors: Sequence[object], *items: Outline) -> list[object]:
     return [build(item, tensors) for item in items]
 
 
+def _rows(tensors: Sequence[object], position: int) -> object:
+    stacked = tensors[position]
+    if isinstance(stacked, Tensor) and stacked._type.kind == "symbolic":
+        return TensorArray.from_stack(stacked)
+    return list(stacked) if isinstance(stacked, Tensor) else stacked
+
+
 def _dict(tensors: Sequence[object], *pairs: tuple[Outline, Outline]) -> dict[object, object]:
     return {build(key, tensors): build(item, tensors) for key, item in pairs}
 
@@ -116,15 +127,21 @@ class Outliner:
         kind = type(value)
         if isinstance(value, Tensor):
             return self.tensor(value)
-        if kind is tuple or kind is list:
+        if kind is tuple or kind is list or kind is TensorArray:
+            if kind is TensorArray and value.stacked is not None:
+                return (_rows, self.tensor(value.stacked))
             return (_tuple if kind is tuple else _list, *map(self.outline, value))
         if kind is dict:
-            return (_dict, *[(self.outline(k), self.outline(v)) for k, v in value.items()])
+            return (_dict, *[(self._label(k), self.outline(v)) for k, v in value.items()])
         if kind in _EXACT or isinstance(value, Place):
             return (_constant, value, kind)
         if isinstance(value, _NUMBERS):  # as keys, -0.0 equals 0.0 and NaN does not equal itself
             return (_itself, Itself(value, (kind, repr(value))))
         return self.other(value)
+
+    def _label(self, value: object) -> Outline:
+        """Return the outline of a dict's key."""
+        return (_constant, value, type(value)) if type(value) in _EXACT else self.outline(value)
 
     def tensor(self, value: Tensor) -> Outline:
         """Return the outline of a tensor."""
@@ -164,6 +181,8 @@ class ResultOutliner(Outliner):
         self._found = found
 
     def outline(self, value: Any) -> Outline:
+        if isinstance(value, Dim):
+            return self.tensor(copy(operand(value)))
         if not isinstance(value, tuple) and self._found(value):
             return self.itself(value)
         return super().outline(value)
