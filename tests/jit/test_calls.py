@@ -428,7 +428,11 @@ def test_explain_runs_nothing():
 
 @pytest.mark.parametrize(
     ("options", "error"),
-    [({"backend": "x"}, ValueError), ({"fullgraph": True}, TypeError), ({"input_spec": 3}, TypeError)],
+    [
+        ({"backend": "x"}, ValueError),
+        ({"fullgraph": True}, TypeError),
+        ({"input_spec": 3}, TypeError),
+    ],
 )
 def test_bad_options(options, error):
     with pytest.raises(error, match="to_static"):

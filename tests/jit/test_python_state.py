@@ -323,7 +323,7 @@ def test_iterators():
 
 def test_random_numbers_and_time():
     for seeded, draw in [
-        (lambda: np.random.seed(3), lambda x: x * np.random.rand()),  # noqa: NPY002
+        (lambda: np.random.seed(3), lambda x: x * np.random.rand()),
         (lambda: random.seed(3), lambda x: x * random.random()),
     ]:
         seeded()

@@ -1,4 +1,4 @@
-"""Seeded random Python programs: compiled, they do what they do eagerly on the reference kernels."""
+"""Seeded random Python programs: compiled, they agree with eager runs on the reference kernels."""
 
 import importlib.util
 import os
@@ -37,14 +37,22 @@ class Writer:
 
     def test(self):
         first, second = (f"{self.operand()}[{i}].sum() > 0.{i + 1}" for i in range(2))
-        return self.random.choice([first, f"not {first}", f"{first} and {second}", f"{first} or {second}"])
+        return self.random.choice(
+            [first, f"not {first}", f"{first} and {second}", f"{first} or {second}"]
+        )
 
     def block(self, depth, in_loop=False):
-        return [line for _ in range(self.random.randint(1, 3)) for line in self.statement(depth, in_loop)]
+        return [
+            line
+            for _ in range(self.random.randint(1, 3))
+            for line in self.statement(depth, in_loop)
+        ]
 
     def statement(self, depth, in_loop):
         choice = self.random.choice
-        kind = choice(["set", "set", "write", "write", *["if", "while", "for", "jump"] * bool(depth)])
+        kind = choice(
+            ["set", "set", "write", "write", *["if", "while", "for", "jump"] * bool(depth)]
+        )
         if kind == "set":
             return [f"{choice(VALUES)} = {self.expression()}"]
         if kind == "write":
@@ -66,7 +74,11 @@ class Writer:
     def program(self):
         body = ["c, v = a * b, b + 1", "flipped = v.T"]
         body += [line for _ in range(4) for line in self.statement(2, False)]
-        lines = ["import yuloh", "def f(a, b, u):", *indented([*body, "return a + b * c, flipped + u"])]
+        lines = [
+            "import yuloh",
+            "def f(a, b, u):",
+            *indented([*body, "return a + b * c, flipped + u"]),
+        ]
         return "\n".join(lines) + "\n"
 
 

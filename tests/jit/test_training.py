@@ -82,7 +82,10 @@ def test_twenty_steps_with_everything(inside):
                 schedule.step()
             if index == 5:
                 saved = [
-                    {k: v.clone() if yuloh.is_tensor(v) else v for k, v in part.state_dict().items()}
+                    {
+                        k: v.clone() if yuloh.is_tensor(v) else v
+                        for k, v in part.state_dict().items()
+                    }
                     for part in (model, adam)
                 ]
             if index == 13:

@@ -3,7 +3,13 @@
 from yuloh.jit._function import StaticFunction, to_static
 from yuloh.jit._loading import TranslatedLayer, load
 from yuloh.jit._saving import save
-from yuloh.jit._settings import enable_to_static, ignore_module, not_to_static, set_code_level, set_verbosity
+from yuloh.jit._settings import (
+    enable_to_static,
+    ignore_module,
+    not_to_static,
+    set_code_level,
+    set_verbosity,
+)
 
 __all__ = [
     "StaticFunction",
@@ -11,8 +17,8 @@ __all__ = [
     "enable_to_static",
     "ignore_module",
     "load",
-    "save",
     "not_to_static",
+    "save",
     "set_code_level",
     "set_verbosity",
     "to_static",

@@ -12,15 +12,15 @@ from yuloh._array.dims import open_dim
 from yuloh._array.places import as_place
 from yuloh._array.protocol import array_type
 from yuloh._engine.execution import written_inputs
-from yuloh._engine.graph import Graph, Value
+from yuloh._engine.graph import Graph
 from yuloh._engine.modes import grad_mode, tracing
 from yuloh._engine.storage import alias_of
 from yuloh._engine.tracer import Tracer
 from yuloh._tensor import Tensor
-from yuloh.jit._tracing.outlines import Outline, Outliner, ResultOutliner, build
 from yuloh.jit._control.flow import callee
 from yuloh.jit._function import StaticFunction
 from yuloh.jit._tracing.gradients import whole
+from yuloh.jit._tracing.outlines import Outline, Outliner, ResultOutliner, build
 from yuloh.jit._tracing.refusal import Refusal, as_type_error
 from yuloh.jit._tracing.watch import Watch
 from yuloh.nn import Layer
@@ -129,7 +129,10 @@ def _captured(
     args = tuple(specs.tensors)
     inputs = list(map(tracer.value_of, args))
     values = [build(outline, args) for outline in outlines]
-    keywords = {name: value for (name, _), value in zip(given[positional:], values[positional:], strict=True)}
+    keywords = {
+        name: value
+        for (name, _), value in zip(given[positional:], values[positional:], strict=True)
+    }
     survey = watch.survey
     results = ResultOutliner(lambda _: False)
     try:

@@ -10,7 +10,17 @@ import types
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import (
-    Any, Concatenate, Final, Generic, ParamSpec, Protocol, Self, TypedDict, TypeVar, Unpack, overload,
+    Any,
+    Concatenate,
+    Final,
+    Generic,
+    ParamSpec,
+    Protocol,
+    Self,
+    TypedDict,
+    TypeVar,
+    Unpack,
+    overload,
 )
 
 from yuloh._engine.backend import Types
@@ -99,7 +109,9 @@ class StaticFunction(Generic[P, R]):
         self._cache.refuse(eagerly)
         if refusal is not None and refusal.line not in self._warned:
             self._warned.add(refusal.line)
-            warnings.warn(f"to_static runs {self._name} eagerly: {self._located(refusal)}", stacklevel=3)
+            warnings.warn(
+                f"to_static runs {self._name} eagerly: {self._located(refusal)}", stacklevel=3
+            )
         return result
 
     def _located(self, refusal: Refusal) -> str:
@@ -172,7 +184,9 @@ class StaticFunction(Generic[P, R]):
         """The function's text, with its control flow rewritten if that is possible."""
         function = getattr(self.__wrapped__, "__func__", self.__wrapped__)
         new = rewritten(function) if isinstance(function, types.FunctionType) else None
-        return textwrap.dedent(inspect.getsource(function)) if new is None else ast.unparse(new.tree)
+        return (
+            textwrap.dedent(inspect.getsource(function)) if new is None else ast.unparse(new.tree)
+        )
 
     @property
     def concrete_program(self) -> ConcreteProgram:
@@ -274,8 +288,8 @@ def to_static(
         ...     if x.norm() > 1:
         ...         return x / x.norm()
         ...     return x
-        >>> clipped(yuloh.to_tensor([0.0, 4.0])).tolist(), clipped(yuloh.to_tensor([0.5, 0.0])).tolist()
-        ([0.0, 1.0], [0.5, 0.0])
+        >>> [clipped(yuloh.to_tensor(x)).tolist() for x in ([0.0, 4.0], [0.5, 0.0])]
+        [[0.0, 1.0], [0.5, 0.0]]
     """
     if unknown := [name for name in kwargs if name != "full_graph"]:
         raise TypeError(f"to_static: there is no option {unknown[0]!r}")

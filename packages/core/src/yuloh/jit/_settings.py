@@ -42,7 +42,7 @@ def _level(level: int | None) -> int:
 
 @public
 def enable_to_static(enable_to_static_bool: bool) -> None:
-    """With False, make every static function run eagerly, as for debugging; with True, undo that."""
+    """With False, run every static function eagerly (to debug it); with True, undo that."""
     if not isinstance(enable_to_static_bool, bool):
         raise TypeError(f"expected True or False, not {enable_to_static_bool!r}")
     settings.enabled = enable_to_static_bool

@@ -80,7 +80,7 @@ class _Loop(NamedTuple):
 
 
 class Exits:
-    """Rewrites the body of one function. `stops` has the flag that ends each loop that needs one."""
+    """Rewrites the body of one function. `stops` has the flag that ends a loop early."""
 
     def __init__(self) -> None:
         self.stops: Final[dict[ast.AST, str]] = {}

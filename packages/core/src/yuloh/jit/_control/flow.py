@@ -199,13 +199,18 @@ def handling() -> Iterator[None]:
 
 
 def _function(function: types.FunctionType) -> types.FunctionType:
-    origin, module = origin_of_file(function.__code__.co_filename), function.__globals__.get("__name__")
+    origin, module = (
+        origin_of_file(function.__code__.co_filename),
+        function.__globals__.get("__name__"),
+    )
     if origin is Origin.USER:
         within = f"{module}."
         ignored = any(within.startswith(f"{name}.") for name in settings.ignored)
         if ignored or vars(function).get(NOT_REWRITTEN):
             return function
-    elif module != "contextlib" and (origin is not Origin.LIBRARY or str(module).startswith(_LEFT_ALONE)):
+    elif module != "contextlib" and (
+        origin is not Origin.LIBRARY or str(module).startswith(_LEFT_ALONE)
+    ):
         return function
     with unwatched():
         new = rewritten(function, only_calls=origin is not Origin.USER)
@@ -226,4 +231,8 @@ def callee(function: Any) -> Any:
     if kind is functools.partial:
         return functools.partial(callee(function.func), *function.args, **function.keywords)
     call = next((vars(base)["__call__"] for base in kind.__mro__ if "__call__" in vars(base)), None)
-    return types.MethodType(_function(call), function) if type(call) is types.FunctionType else function
+    return (
+        types.MethodType(_function(call), function)
+        if type(call) is types.FunctionType
+        else function
+    )

@@ -224,7 +224,9 @@ def can_rewrite(function: Function) -> bool:
         if isinstance(node, ast.Yield | ast.YieldFrom | ast.Await | ast.TryStar):
             return False
         last = node.finalbody if isinstance(node, ast.Try) else ()
-        if any(isinstance(n, ast.Return | ast.Break | ast.Continue) for s in last for n in within(s)):
+        if any(
+            isinstance(n, ast.Return | ast.Break | ast.Continue) for s in last for n in within(s)
+        ):
             return False  # that swallows an exception
     return True
 

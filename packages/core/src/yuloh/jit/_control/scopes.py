@@ -227,7 +227,7 @@ class Scope:
         return places
 
     def undefine(self, place: Place, reason: str) -> None:
-        """Take the value from a variable that no graph can give, in the hope that it is not read."""
+        """Take the value from a variable that no graph can give, hoping that it is not read."""
         name = self.name_of(place)
         if name is None:
             raise self.refuse(reason)

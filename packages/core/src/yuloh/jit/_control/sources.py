@@ -1,7 +1,6 @@
 """From a function to its rewritten form, by way of its source. Lines keep their numbers."""
 
 from __future__ import annotations
-
 import __future__
 
 import ast

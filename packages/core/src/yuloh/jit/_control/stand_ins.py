@@ -135,7 +135,9 @@ def _number(kind: type) -> Callable[..., Any]:
     def convert(*args: Any, **kwargs: Any) -> Any:
         value = args[0] if len(args) == 1 else None
         if isinstance(value, Dim) and kind is not bool:
-            return value * 1.0 if kind is float else value if value.integral else deferred(int, value)
+            return (
+                value * 1.0 if kind is float else value if value.integral else deferred(int, value)
+            )
         # A static function must give Python's own number, but an export has only tensors.
         if _is_undecided(value) and (current.watch is None or current.watch.effects is None):
             dtype = {bool: dtypes.bool, int: dtypes.int64, float: dtypes.default_float()}[kind]

@@ -194,7 +194,9 @@ class _Loop:
         self._carried: dict[Hashable, Place] = {}
         self._lost: set[Hashable] = set()
 
-    def _mend(self, scope: Scope, place: Place, old: Parts, new: Parts) -> Callable[[], None] | None:
+    def _mend(
+        self, scope: Scope, place: Place, old: Parts, new: Parts
+    ) -> Callable[[], None] | None:
         """Return what to do before the loop so that it can carry `place`, if anything."""
         key = place.identity
 
@@ -206,7 +208,9 @@ class _Loop:
             return mend
 
         def lose() -> None:
-            reason = f"a round of a loop on a tensor turns {_named(scope, place)} from {old} to {new}"
+            reason = (
+                f"a round of a loop on a tensor turns {_named(scope, place)} from {old} to {new}"
+            )
             self._carried.pop(key, None)
             self._lost.add(key)
             scope.undefine(place, reason)
@@ -247,7 +251,9 @@ class _Loop:
                 news = {key: scope.parts(place.get()) for key, place in places.items()}
         with unwatched():
             olds = {key: scope.parts(place.get()) for key, place in places.items()}
-            mends = [self._mend(scope, place, olds[key], news[key]) for key, place in places.items()]
+            mends = [
+                self._mend(scope, place, olds[key], news[key]) for key, place in places.items()
+            ]
         if any(mends):
             raise _Again([mend for mend in mends if mend is not None])
         results = [leaf for key in starts for leaf in news[key].leaves]

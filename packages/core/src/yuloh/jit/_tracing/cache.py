@@ -128,7 +128,9 @@ class Cache:
         for rewrites in (True,) if self._rewrites else (False, True):
             rewrite = self._rewrite if rewrites else None
             try:
-                trace = Trace(self._name, self._function, given, rewrite, may_make=not self._made_state)
+                trace = Trace(
+                    self._name, self._function, given, rewrite, may_make=not self._made_state
+                )
             except Refusal as refusal:
                 failure = Eagerly(refusal)
             except Exception as error:

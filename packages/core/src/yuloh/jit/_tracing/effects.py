@@ -81,7 +81,11 @@ class Effects:
         for call in list(self.after):
             method = call.function
             if isinstance(method, MethodType) and method.__self__ is schedule:
-                if any(used is schedule for _, used in self._optimizers) or call.args or call.kwargs:
+                if (
+                    any(used is schedule for _, used in self._optimizers)
+                    or call.args
+                    or call.kwargs
+                ):
                     raise Refusal("it steps a schedule, and then the schedule's optimizer again")
                 self.after.remove(call)
                 self.before.append(method)
@@ -101,5 +105,7 @@ class Effects:
         """Refuse a write to memory that, on some paths, other tensors would have seen."""
         for storages, time, line in self._unshared:
             if any(self.tracer.latest(storage).written > time for storage in storages):
-                reason = "a tensor that is chosen here by a tensor's value is later changed in place"
+                reason = (
+                    "a tensor that is chosen here by a tensor's value is later changed in place"
+                )
                 raise Refusal(reason, line)

@@ -52,17 +52,25 @@ class CallTracer(Tracer):
     def is_outside(self, node: Node) -> bool:
         """Return whether `node` belongs to the tape of the caller."""
         if isinstance(node, Leaf) and (tensor := node.tensor()) is not None:
-            return tensor._type.kind == "dense" or not (self.owns(tensor) or node.time > self._start)
+            return tensor._type.kind == "dense" or not (
+                self.owns(tensor) or node.time > self._start
+            )
         return node.time < self._start and node not in self.types
 
-    def check_backward(self, outputs: Sequence[Tensor], inputs: Sequence[Tensor] | None) -> list[Leaf]:
-        """Refuse a backward pass that would go on into the caller's tape. Return its leaves there."""
+    def check_backward(
+        self, outputs: Sequence[Tensor], inputs: Sequence[Tensor] | None
+    ) -> list[Leaf]:
+        """Refuse a backward pass that goes on into the caller's tape. Return its leaves there."""
         callers = {n for n in ancestors(outputs) if n in self.arguments or self.is_outside(n)}
         leaves = [node for node in callers if isinstance(node, Leaf)]
         beyond = callers.difference(leaves)
         targets = [fresh(x)._node for x in inputs or ()]
         theirs = {n for n in targets if n and (n in self.arguments or self.is_outside(n))}
-        if not self.finished and beyond and (inputs is None or (theirs and len(beyond | theirs) > 1)):
+        if (
+            not self.finished
+            and beyond
+            and (inputs is None or (theirs and len(beyond | theirs) > 1))
+        ):
             raise Refusal("its backward pass goes on into operations that ran before the call")
         return [leaf for leaf in leaves if leaf not in self.arguments and not self.finished]
 

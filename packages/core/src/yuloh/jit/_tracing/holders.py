@@ -97,7 +97,9 @@ class Table:
             owner.__delitem__(key) if value is ABSENT else owner.__setitem__(key, value)
         elif isinstance(owner, Layer | type):  # a layer sorts its members into tables
             members = Tensor | Layer
-            if value is ABSENT or (isinstance(old, members) and not isinstance(value, members | None)):
+            if value is ABSENT or (
+                isinstance(old, members) and not isinstance(value, members | None)
+            ):
                 delattr(owner, key)
             if value is not ABSENT:
                 setattr(owner, key, value)

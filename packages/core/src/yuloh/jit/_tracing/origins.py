@@ -15,7 +15,9 @@ _YULOH: Final = os.sep + "yuloh" + os.sep
 _PRIVATE: Final = ("_", *(os.path.join("jit", n) for n in ("_tracing", "_control", "_function")))
 _STANDARD: Final = os.path.dirname(os.__file__) + os.sep
 # An object, a constant, perhaps a simple default, and the call.
-_LITERAL_NAME: Final = re.compile(r"LOAD_\w+ (LOAD_ATTR )*LOAD_CONST ((LOAD|BUILD)_(CONST|FAST|LIST|MAP) )?(PRE)?CALL")
+_LITERAL_NAME: Final = re.compile(
+    r"LOAD_\w+ (LOAD_ATTR )*LOAD_CONST ((LOAD|BUILD)_(CONST|FAST|LIST|MAP) )?(PRE)?CALL"
+)
 _NUMERIC: Final = ("numpy", "scipy", "ml_dtypes", "llvmlite", "cupy", "typing_extensions")
 
 
@@ -64,7 +66,7 @@ class Mentions(NamedTuple):
 
 
 def _has_constant_name(following: list[dis.Instruction]) -> bool:
-    """Return whether a call of `getattr`, with these instructions, has a literal second argument."""
+    """Return whether a call of `getattr` that goes on like this has a literal name."""
     return _LITERAL_NAME.match(" ".join(i.opname for i in following)) is not None
 
 
@@ -79,7 +81,7 @@ def mentions(code: CodeType) -> Mentions:
         kind, name = instruction.opname, instruction.argval
         if not isinstance(name, str):
             continue
-        line = instruction.positions and instruction.positions.lineno or code.co_firstlineno
+        line = (instruction.positions and instruction.positions.lineno) or code.co_firstlineno
         if kind.startswith(("STORE", "DELETE")):
             lines[name] = line
         else:

@@ -128,7 +128,9 @@ class Program:
         """Return the arguments that the graph would wrongly take to be apart from all else."""
         sharing = [(x, x._alias.storage) for x in args if x._alias is not None]
         if not self.writes:
-            return [x for x, storage in sharing if storage in self._storages and id(x) in self._users]
+            return [
+                x for x, storage in sharing if storage in self._storages and id(x) in self._users
+            ]
         storages = [storage for _, storage in sharing]
         return [x for x, s in sharing if s in self._storages or storages.count(s) > 1]
 

@@ -71,7 +71,7 @@ def is_symbolic(value: object) -> bool:
 
 
 class _Object:
-    """A table of attributes, the code that may know its names, and those that have been followed."""
+    """A table of attributes, the code that may know its names, and those that are followed."""
 
     __slots__ = ("followed", "is_open", "origins", "table")
 
@@ -264,7 +264,9 @@ class Survey:
         elif not has_attributes(value) and not isinstance(value, _HARMLESS):
             self.opaque[id(value)] = label
         plain = Origin.ENGINE in origins or isinstance(value, (dict, _CACHED, *COLLECTIONS))
-        if has_attributes(value) and (not plain or origin_of_module(kind.__module__) is Origin.USER):
+        if has_attributes(value) and (
+            not plain or origin_of_module(kind.__module__) is Origin.USER
+        ):
             self._attributes(value, label, origins)
             yield kind
 
@@ -309,7 +311,7 @@ class Survey:
         return is_global and variable.key not in self._names[Origin.USER]
 
     def changed_contents(self) -> list[tuple[str, object]]:
-        """Return the lists, sets, arrays and tensors that are not as they were, with their names."""
+        """Return the lists, sets, arrays and tensors that have changed, with their names."""
         return [
             *((items.label, items.owner) for items in self.items if items.changed()),
             *((name, x) for name, x, old in self.arrays if x.tobytes() != old.tobytes()),
@@ -356,7 +358,9 @@ class Survey:
         guards, passed = Guards(), {variable.identity for variable in variables}
         owners = {owner for owner, _ in passed}
 
-        def guard(table: Table, keys: Iterable[Hashable], matters: Callable[[Hashable], bool]) -> None:
+        def guard(
+            table: Table, keys: Iterable[Hashable], matters: Callable[[Hashable], bool]
+        ) -> None:
             owner = id(table.owner)
             for key in keys:
                 if (owner, key) not in passed and not is_symbolic(table.before.get(key)):

@@ -109,7 +109,9 @@ class Trace:
                         self.program: Final = Program(name, tracer, stand_ins, results)
                     for variable, value in zip(self._variables, values or (), strict=True):
                         variable.set(value)
-                    self._check(watch, effects, may_make and not self.program.entangled(given.dense))
+                    self._check(
+                        watch, effects, may_make and not self.program.entangled(given.dense)
+                    )
                     self.guards: Final = watch.survey.guards(self._variables)
                 except BaseException:
                     tracer.restore()
@@ -129,7 +131,9 @@ class Trace:
         with unwatched():
             if _fingerprint((args, kwargs)) != before:
                 raise Refusal("it changes a list, a dict or a record among its arguments")
-            news = [(i, v.get()) for i, v in enumerate(self._variables) if not same(v.get(), olds[i])]
+            news = [
+                (i, v.get()) for i, v in enumerate(self._variables) if not same(v.get(), olds[i])
+            ]
             found = watch.survey.found
             parts = ResultOutliner(lambda x: x is ABSENT or (id(x) in found and not is_symbolic(x)))
             self._outline = parts.outline(returned)

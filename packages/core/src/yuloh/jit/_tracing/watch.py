@@ -18,19 +18,15 @@ from typing import Any, Final
 import numpy as np
 
 from yuloh._array.dims import Dim
-from yuloh._engine.backward import ancestors, backpropagate
+from yuloh._engine.backward import backpropagate
 from yuloh._engine.graph import Value
-from yuloh._engine.tape import Leaf, Node
-from yuloh._engine.tensor import fresh
-from yuloh._tensor import Tensor
 from yuloh._tensor.printing import to_string
 from yuloh.jit._tracing.effects import Effects
 from yuloh.jit._tracing.origins import Origin, mentions, origin_of_file
 from yuloh.jit._tracing.refusal import Refusal
-from yuloh.jit._tracing.survey import Survey, is_symbolic
+from yuloh.jit._tracing.survey import Survey
 from yuloh.nn import Parameter
 from yuloh.optimizer import Optimizer
-from yuloh.optimizer.lr import LRScheduler
 
 _IMPURE_MODULES: Final = frozenset({"time", "posix", "nt", "_io", "io", "_socket", "select"})
 _IMPURE_NAMES: Final = frozenset({"print", "input", "breakpoint"})
@@ -39,7 +35,10 @@ _ENGINE: Final = Origin.ENGINE
 _OPEN: Final = "Python needs a length that is known only when the graph runs"
 _CLOCKS: Final = frozenset({"now", "utcnow", "today"})
 # What these do happens once in any case.
-_ONE_TIME_FILES: Final = ("<frozen importlib", os.path.join(os.path.dirname(os.__file__), "warnings"))
+_ONE_TIME_FILES: Final = (
+    "<frozen importlib",
+    os.path.join(os.path.dirname(os.__file__), "warnings"),
+)
 
 
 class _Current(threading.local):
@@ -222,10 +221,14 @@ class Watch:
         opaque = id(owner) in self.survey.opaque
         if not opaque and id(owner) in self.survey.found:
             self._lines[id(owner)] = line_of(frame)
-        if function in (getattr, hasattr) and origin_of_file(frame.f_code.co_filename) is Origin.USER:
+        if (
+            function in (getattr, hasattr)
+            and origin_of_file(frame.f_code.co_filename) is Origin.USER
+        ):
             self._enters_users(frame)  # its variables may hold other objects by now
         elif self.effects is not None and (opaque or _is_impure(function)):
-            if _caller_is(frame, Origin.USER, *[Origin.LIBRARY] * (not opaque)):
+            answerable = (Origin.USER,) if opaque else (Origin.USER, Origin.LIBRARY)
+            if _caller_is(frame, *answerable):
                 raise Refusal(f"it calls {function.__qualname__}, which a graph cannot repeat")
 
     def _makes_parameter(self, frame: FrameType) -> None:
