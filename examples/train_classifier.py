@@ -60,7 +60,7 @@ def make_network(channels: int, height: int, width: int, classes: int) -> nn.Lay
     )
 
 
-def run(train: Images, test: Images, epochs: int, weights: Path) -> None:
+def run(train: Images, test: Images, epochs: int, weights: Path, export: Path | None) -> None:
     _, channels, height, width = train.pixels.shape
     classes = max(train.labels) + 1
     print(f"{len(train)} training and {len(test)} test images, {height}x{width}, {classes} classes")
@@ -85,6 +85,17 @@ def run(train: Images, test: Images, epochs: int, weights: Path) -> None:
     with yuloh.no_grad():
         print("Predicted:", restored(images).argmax(axis=1).tolist())
     print("Labelled: ", labels.tolist())
+
+    # Export the network for any batch size. These files run without this script, also in Paddle.
+    if export is not None:
+        spec = yuloh.static.InputSpec([None, channels, height, width], "float32", "images")
+        if export.suffix == ".onnx":
+            yuloh.onnx.export(network, export.with_suffix(""), [spec])
+            print(f"Exported the model to {export}")
+        else:
+            yuloh.jit.save(network, export, [spec])
+            print(f"Exported the model to {export}.json and {export}.pdiparams")
+
     print(f"Test accuracy: {accuracy:.4f}")
 
 
@@ -189,14 +200,20 @@ def main() -> None:
     parser.add_argument(
         "--weights", type=Path, default=here / "classifier.pdparams", metavar="FILE"
     )
+    parser.add_argument(
+        "--export", type=Path, metavar="PATH", help="write PATH.json and .pdiparams, or a PATH.onnx"
+    )
     args = parser.parse_args()
+    if args.export and args.export.suffix == ".onnx" and not importlib.util.find_spec("onnx"):
+        parser.error('an .onnx file needs the onnx library: pip install ".[onnx]"')
     if args.epochs is not None and args.epochs < 1:
         parser.error("--epochs must be at least 1")
     try:
         yuloh.set_device(args.device)
         yuloh.seed(args.seed)
         train, test = read_folder(args.data) if args.data else read_digits()
-        run(train, test, args.epochs or (15 if len(train) < 10_000 else 3), args.weights)
+        epochs = args.epochs or (15 if len(train) < 10_000 else 3)
+        run(train, test, epochs, args.weights, args.export)
     except (OSError, RuntimeError, ValueError) as error:
         sys.exit(f"error: {error}")
     except KeyboardInterrupt:
