@@ -70,7 +70,7 @@ class DatasetBase(abc.ABC):
         """Name this rank's files."""
         if isinstance(filelist, str | os.PathLike):
             raise TypeError("set_filelist: give a list of paths, not one path")
-        self.filelist = list(map(os.fspath, filelist))
+        self.filelist = [os.fspath(path) for path in filelist]
 
     def _read(self, path: str) -> Iterator[Sample]:
         settings = self._settings

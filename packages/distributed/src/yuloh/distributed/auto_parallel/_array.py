@@ -39,10 +39,10 @@ class MeshArray:
     """This rank's piece of a tensor, and where the others are."""
 
     def __init__(self, layout: Layout, shape: Shape, piece: Tensor) -> None:
-        self.layout: Final = layout
-        self.shape: Final = shape
-        self.parts: Final = (piece,)
-        self.form: Final = _Form(layout)
+        self.layout: Final[Layout] = layout
+        self.shape: Final[Shape] = shape
+        self.parts: Final[tuple[Tensor, ...]] = (piece,)
+        self.form: Final[extend.Form] = _Form(layout)
         self.grad_layout: Layout | None = None  # for a leaf's gradient, if not the leaf's own
         self.waits: bool = False  # whether a leaf's gradient stays in parts until it is used
 

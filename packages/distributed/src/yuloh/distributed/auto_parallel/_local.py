@@ -39,7 +39,9 @@ def _placed(results: object, placings: Sequence[Placing | None], who: str) -> ob
     for item, placing in zip(items, placings, strict=True):
         if isinstance(item, Tensor) != (placing is not None):
             raise ValueError(f"{who}: each result that is a tensor needs placements, and no other")
-        placed.append(item if placing is None else dtensor_from_local(item, *placing))
+        placed.append(
+            dtensor_from_local(item, *placing) if isinstance(item, Tensor) and placing else item
+        )
     return (
         placed[0] if items is not results else list(placed) if type(items) is list else (*placed,)
     )

@@ -147,7 +147,8 @@ class ProcessMesh:
         axis, cell = self.axis(dim), self.coordinates()
         if cell is None:
             raise ValueError(f"rank {get_rank()} is not in the mesh with {self}")
-        return tuple(self._grid[(*cell[:axis], slice(None), *cell[axis + 1 :])].tolist())
+        index: tuple[int | slice, ...] = (*cell[:axis], slice(None), *cell[axis + 1 :])
+        return tuple(self._grid[index].tolist())
 
     def get_submesh_with_dim(self, dim_name: str) -> ProcessMesh:
         """Return the line through this rank along an axis, as a mesh."""

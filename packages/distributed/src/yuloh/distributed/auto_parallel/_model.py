@@ -128,7 +128,7 @@ class DistModel:
 
     def _run(
         self, inputs: tuple[object, ...], labels: tuple[object, ...], mode: Mode, updates: bool
-    ) -> tuple[Any, list[tuple[object, object]]]:
+    ) -> tuple[Any, list[tuple[Any, Any]]]:
         """Return the result of a call, and the outputs and labels that the metrics need."""
         losses, seen = [], []
         with self._precision(), yuloh.set_grad_enabled(mode == "train"):

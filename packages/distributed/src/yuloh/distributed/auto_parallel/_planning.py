@@ -115,6 +115,7 @@ def plan_for(
     now = [x.placements if x and x.mesh == mesh else (WHOLE,) * mesh.ndim for x in layouts]
     summary = op.summary(types, attrs, needs) if isinstance(op, Composite) else None
     written: Sequence[int] = ()
+    flows: Sequence[bool]
     if summary is not None:
         specs, written, flows, differentiable = summary[:4]
     elif isinstance(op, Primitive):

@@ -144,7 +144,7 @@ class _Sequences(_Hooking):
         self.need_transpose: bool = need_transpose
 
     def _turned(self, x: Tensor) -> Tensor:
-        return yuloh.swapaxes(x, 0, 1) if self.need_transpose else x
+        return yuloh.moveaxis(x, 0, 1) if self.need_transpose else x
 
     def _entering(self, mesh: ProcessMesh) -> Callable[[Tensor], Tensor]:
         cut = _moving(mesh, "mp", Shard(1))

@@ -164,7 +164,9 @@ def _broadcast(site: Site) -> Rule:
 def _reshape(site: Site) -> Rule:
     """An axis stays cut if it is the outermost of those that are merged or split."""
     [old], [new] = site.inputs, site.outputs
-    before, after = ([None] * len(old), [None] * len(new)) if 0 in old else (_runs(old), _runs(new))
+    if 0 in old:
+        return whole(site)
+    before, after = _runs(old), _runs(new)
     shared, divides = set(before) & set(after) - {None}, {}
     for label in shared:
         lengths = old[before.index(label)], new[after.index(label)]

@@ -81,7 +81,7 @@ def _shared_out(offers: Mapping[str, _Offer]) -> Index:
                     f"{key!r} is {entry.dtype}{list(entry.shape)} on one rank and "
                     f"{dtype}{list(shape)} on another. Use sharded_state_dict() for pieces."
                 )
-            if block is not None and (math.prod(block.stored_shape) or not math.prod(shape)):
+            if block is not None and (0 not in block.stored_shape or 0 in shape):
                 holders.setdefault((key, block), []).append(name)
     load = dict.fromkeys(offers, 0)
     for (key, block), names in holders.items():
