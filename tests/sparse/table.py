@@ -182,7 +182,7 @@ QKV = [BATCH, (1, 2, 4, 3), (1, 2, 5, 3), (1, 2, 5, 2)]
 ROWS = [
     *(row for x in KINDS for row in _each_kind(x)),
     Row("sum-drops", lambda a: sparse.sum(a, 1), lambda a: a.sum(1), [BATCH]),
-    Row("sum-blocks", lambda a: sparse.sum(a, [0, 1]), lambda a: a.sum((0, 1)), [IMAGE]),
+    Row("sum-blocks", lambda a: sparse.sum(a, [0, 3]), lambda a: a.sum((0, 3)), [IMAGE]),
     Row("bias", sparse.add, lambda s, a, b: s * (a + b), [BLOCKS, (2,)], True),
     Row("mixed-axes", sparse.add, np.add, [BLOCKS, Stored(BLOCKS.shape, 3)]),
     Row(

@@ -74,7 +74,18 @@ def test_sums_have_the_shapes_that_the_layout_can_hold():
     assert_close(sparse.sum(made("coo")), [2])
     assert_close(sparse.sum(made("csr")), [[2]])
     assert_close(sparse.sum(made("csr"), -1), [[3], [0], [-1]])
+    assert_close(sparse.sum(T(DENSE).to_sparse_coo(1), 0), [DENSE.sum(0)])
     assert sparse.sum(made("coo", dtype="int32"), 0).dtype == yuloh.int64
+
+
+@each_layout
+def test_a_quotient_is_sparse_only_between_the_same_entries(layout):
+    assert_close(made(layout) / made(layout, 2 * DENSE), (DENSE != 0) / 2)
+    with np.errstate(all="ignore"):
+        assert_close(made(layout) / made(layout, DENSE[::-1]), DENSE / DENSE[::-1])
+    x, y = (sparse.sparse_coo_tensor([[i], [i]], [1.0], [10**7] * 2) for i in range(2))
+    with pytest.raises(ValueError, match="different entries"):
+        x / y
 
 
 @each_layout

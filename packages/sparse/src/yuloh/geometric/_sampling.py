@@ -14,6 +14,7 @@ from yuloh.extend import (
     HostArray,
     Primitive,
     Spec,
+    below,
     differ,
     finish,
     open_dim,
@@ -93,7 +94,7 @@ def _rule(
     edges: int,
     **_: int,
 ) -> list[Spec]:
-    if weights and (weights[0].ndim != 1 or differ(weights[0].size, edges)):
+    if weights and (weights[0].ndim != 1 or below(weights[0].size, edges)):
         raise ValueError(
             f"row has {edges} edges, but edge_weight has shape {list(weights[0].shape)}"
         )

@@ -36,7 +36,11 @@ def _on_union(operation: Operation, x: Tensor, y: Tensor) -> Tensor:
     both = [entries.with_axes(max(first.axes, second.axes)) for entries in (first, second)]
     if min(first.order, second.order) is Order.SORTED and first.array.shares_indices(second.array):
         return first.holding(operation(first.values, second.values)).tensor()
-    union, *places = _coordinates.merged(*(e.coordinates() for e in both), sort=True)
+    left, right = (entries.coordinates() for entries in both)
+    if operation is operator.truediv:
+        union, *places = _coordinates.quotient_entries(left, right, first.shape)
+    else:
+        union, *places = _coordinates.merged(left, right, sort=True)
     a, b = (added_up(e.values, at, shape_of(union)[1]) for e, at in zip(both, places, strict=True))
     result = placed(operation(a, b), union, first.shape[: both[0].axes], Order.SORTED)
     return result.like(first).tensor()
@@ -113,7 +117,11 @@ def multiply(x: Tensor, y: Tensor | float, name: str | None = None) -> Tensor:
 
 @public
 def divide(x: Tensor, y: Tensor | float, name: str | None = None) -> Tensor:
-    """Return `x / y` as a sparse tensor. Where nothing is stored it stays zero, and is not NaN."""
+    """Return the values of `x` divided by a number, a dense tensor or one with the same entries.
+
+    Sparse tensors with different entries give every element, with NaN where neither has one.
+    That is refused above 2**24 elements.
+    """
     return finish(scaled(operator.truediv, x, y), name)
 
 

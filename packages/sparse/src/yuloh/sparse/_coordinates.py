@@ -30,6 +30,7 @@ from yuloh.sparse._ordering import (
 )
 
 Shape: TypeAlias = tuple[int, ...]
+_MOST_QUOTIENTS: Final = 1 << 24
 
 
 def longs(*shape: int) -> Spec:
@@ -202,6 +203,33 @@ def merged(*several: Tensor, sort: bool) -> Sequence[Tensor]:
     They are sorted, or else in the order of their first appearance.
     """
     return derived(_MERGE, *several, sort=sort)
+
+
+def _quotient_kernel(a: HostArray, b: HostArray, shape: Shape) -> list[HostArray]:
+    union, *places = _merge_kernel(a, b, sort=True)
+    count, axes = union.shape[1], len(union)
+    if all(np.bincount(some, minlength=count).all() for some in places):
+        return [union, *places]
+    if math.prod(shape) > _MOST_QUOTIENTS:
+        raise ValueError(
+            f"x and y have different entries, so all elements of {list(shape)} would be stored, as "
+            f"0 / 0 is NaN; the limit is {_MOST_QUOTIENTS:,}. Multiply by sparse.pow(y, -1) to "
+            "divide only where y has entries."
+        )
+    every = np.indices(shape[:axes]).reshape(axes, -1)
+    return [every, *(_linear_kernel(some, tuple(range(axes)), shape[:axes]) for some in (a, b))]
+
+
+_QUOTIENT: Final = Primitive(
+    "sparse_quotient",
+    infer=lambda a, b, shape: _MERGE.infer(a, b, sort=True),
+    kernel=_quotient_kernel,
+)
+
+
+def quotient_entries(a: Tensor, b: Tensor, shape: Shape) -> Sequence[Tensor]:
+    """As `merged`, but with every coordinate of `shape` unless both have the same ones."""
+    return derived(_QUOTIENT, a, b, shape=shape)
 
 
 def _find_kernel(table: HostArray, wanted: HostArray) -> HostArray:

@@ -141,7 +141,7 @@ def sum(
 ) -> Tensor:
     """Return the sums along `axis`, or of everything, as a sparse tensor. Integers add in int64.
 
-    A summed axis stays, with length 1, where the layout needs it: COO has one axis and CSR two.
+    A summed axis stays, with length 1, if the layout needs it: COO has one sparse axis, CSR two.
 
     Examples:
         >>> x = yuloh.to_tensor([[1.0, 2.0], [0.0, 0.0]]).to_sparse_coo(2)
@@ -164,7 +164,8 @@ def sum(
     lengths = tuple(1 if a is None else entries.shape[a] for a in kept)
     total = placed(values, _coordinates.picked(entries.coordinates(), kept), lengths, Order.ANY)
     total, least = total.sorted(), _least_axes(entries)
-    dropped = [] if keepdim else summed[: x.ndim - least]
+    outer = [a for a in summed if a < entries.axes][: entries.axes - least]
+    dropped = [] if keepdim else [*outer, *(a for a in summed if a >= entries.axes)]
     shape = tuple(n for a, n in enumerate(total.shape) if a not in dropped)
     total = in_shape(total.holding(as_type(total.values, result_dtype)), shape, least)
     return finish(total.like(entries).tensor(), name)
