@@ -1,7 +1,7 @@
 """Time sparse work at one size and at ten times that, and print how much longer it takes.
 
-Each time is the least of several runs, after two that warm up. A run includes the backward pass.
-It exits with 1 if ten times the data takes more than `--most` times as long.
+The jobs give their smaller size. Each time is the least of several runs, after two that warm up.
+A run includes the backward pass. It exits with 1 if a ratio is above `--most`.
 """
 
 import argparse
@@ -23,7 +23,7 @@ def floats(*shape):
 
 def spmm(scale):
     """A CSR matrix of 100,000 rows with 16 values each, times 64 columns."""
-    n = 10_000 * scale
+    n = 100_000 * scale
     columns = np.sort(RNG.integers(n - 16, size=(n, 16))) + np.arange(16)
     parts = np.arange(0, 16 * n + 1, 16), columns.ravel(), RNG.random(16 * n, np.float32)
     matrix, x = sparse.sparse_csr_tensor(*parts, [n, n]), floats(n, 64)
@@ -31,7 +31,7 @@ def spmm(scale):
 
 
 def subm_conv3d(scale):
-    """Two convolutions of 32 channels over 100,000 voxels, whose neighbours are found anew."""
+    """Two convolutions of 32 channels over 10,000 voxels, whose neighbours are found anew."""
     side = round(100 * math.sqrt(scale))
     rows, columns = np.unravel_index(np.arange(side * side), (side, side))
     heights = 20 + 15 * np.sin(rows / 20) * np.cos(columns / 30)
@@ -47,7 +47,7 @@ def subm_conv3d(scale):
 
 
 def messages(scale):
-    """Weighted means of 64 features along 1,600,000 edges."""
+    """Weighted means of 64 features along 160,000 edges."""
     n = 10_000 * scale
     src, dst = map(yuloh.to_tensor, RNG.integers(n, size=(2, 16 * n)))
     x, y = floats(n, 64), floats(16 * n)
@@ -55,7 +55,7 @@ def messages(scale):
 
 
 def embedding(scale):
-    """A step of lazy Adam on 4,096 rows of a table of 1,000,000 by 32. Only the table grows."""
+    """A step of lazy Adam on 4,096 rows of a table of 100,000 by 32. Only the table grows."""
     table = nn.Embedding(100_000 * scale, 32, sparse=True)
     adam = yuloh.optimizer.Adam(parameters=table.parameters(), lazy_mode=True)
 
@@ -80,12 +80,11 @@ def main():
     jobs = {job.__name__: job for job in (spmm, subm_conv3d, messages, embedding)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--jobs", nargs="+", choices=jobs, default=list(jobs))
-    parser.add_argument("--scale", type=int, default=1, help="multiplies both sizes")
-    parser.add_argument("--repeats", type=int, default=10)
+    parser.add_argument("--repeats", type=int, default=5)
     parser.add_argument("--most", type=float, default=15.0)
     options, worst = parser.parse_args(), 0.0
     for name in options.jobs:
-        small, large = (seconds(jobs[name](options.scale * n), options.repeats) for n in (1, 10))
+        small, large = (seconds(jobs[name](n), options.repeats) for n in (1, 10))
         print(f"{name:12} {1e3 * small:8.2f} ms {1e3 * large:8.2f} ms {large / small:6.1f} times")
         worst = max(worst, large / small)
     sys.exit(worst > options.most)
