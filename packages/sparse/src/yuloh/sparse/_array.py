@@ -5,13 +5,14 @@ from __future__ import annotations
 import enum
 import math
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Final, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
 import yuloh
 from yuloh import Tensor, extend
-from yuloh.extend import HostArray, Op, as_type, reshaped, shape_of
+from yuloh.extend import HostArray, Op, as_type, reshaped, shape_of, to_host
 from yuloh.sparse import _coordinates
 from yuloh.sparse._coordinates import Shape
 from yuloh.sparse._links import segmented, take
@@ -27,7 +28,8 @@ class Order(enum.IntEnum):
     SORTED = 2  # and distinct
 
 
-class Form(NamedTuple):
+@dataclass(frozen=True)
+class Form:
     """All about a sparse array but its shape and its parts.
 
     A `gradient` has one value for each entry of another tensor, even where coordinates repeat.
@@ -77,7 +79,7 @@ class SparseArray:
         symbolic = any(
             t.kind != "dense" for t in extend.types_of((*self.parts[1:], *other.parts[1:]))
         )
-        return not symbolic and all(np.array_equal(*map(extend.to_host, pair)) for pair in pairs)
+        return not symbolic and all(np.array_equal(to_host(a), to_host(b)) for a, b in pairs)
 
     def dispatch(
         self, op: Op, args: tuple[Tensor, ...], attrs: Mapping[str, object]
@@ -90,7 +92,7 @@ class SparseArray:
     def to_host(self) -> HostArray:
         """Return every element."""
         with yuloh.no_grad():
-            return extend.to_host(Entries(self.parts[0], self).dense())
+            return to_host(Entries(self.parts[0], self).dense())
 
     def overwrite(self, x: Tensor, new: Tensor) -> None:
         """Write the values of `new`, which must have the same entries, into `x`."""
@@ -107,7 +109,7 @@ class SparseArray:
     def whole_gradient(self, grad: Tensor) -> Tensor:
         """Return the gradient of the values as a sparse tensor."""
         return extend.assemble(
-            self.form._replace(gradient=True), self.shape, (grad, *self.parts[1:])
+            replace(self.form, gradient=True), self.shape, (grad, *self.parts[1:])
         )
 
     def part_gradient(self, grad: Tensor) -> Tensor:
@@ -176,7 +178,7 @@ class Entries(NamedTuple):
 
     def holding(self, values: Tensor, order: Order | None = None) -> Entries:
         """Return the same entries with other `values`, whose blocks may have another shape."""
-        form = self.array.form if order is None else self.array.form._replace(order=order)
+        form = self.array.form if order is None else replace(self.array.form, order=order)
         shape = self.shape[: self.axes] + shape_of(values)[1:]
         return Entries(values, form(shape, (values, *self.array.parts[1:])))
 
@@ -192,11 +194,11 @@ class Entries(NamedTuple):
             return self
         indices: Sequence[Tensor] = [self.coordinates()]
         if layout == "csr":
-            *indices, order = _coordinates.compressed(*indices, lengths, dtype)
+            *indices, order = _coordinates.compressed(indices[0], lengths, dtype)
             in_rows = self.order is Order.SORTED or array.format == "csr"
             values = values if in_rows else take(values, order)
         elif dtype is not yuloh.int64:
-            indices = [_coordinates.checked(*indices, lengths, dtype)]
+            indices = [_coordinates.checked(indices[0], lengths, dtype)]
         return Entries(values, Form(layout, self.order)(self.shape, (values, *indices)))
 
     def _merged(self, order: Order) -> Entries:

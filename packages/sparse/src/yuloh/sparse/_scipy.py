@@ -36,9 +36,10 @@ def from_scipy(matrix: Any) -> Tensor:  # SciPy and CuPy have many classes for t
         raise TypeError(f"matrix must be a sparse matrix, not {type(matrix).__name__}")
     shape = tuple(map(int, matrix.shape))
     if matrix.format == "csr" and len(shape) == 2:
-        values, *indices = map(_shared, (matrix.data, matrix.indptr, matrix.indices))
-        form, copies = Form("csr"), _coordinates.checked_pointers(*indices, shape, indices[1].dtype)
-        coordinates = _coordinates.expanded(*copies, shape)
+        values, crows, cols = map(_shared, (matrix.data, matrix.indptr, matrix.indices))
+        form, indices = Form("csr"), [crows, cols]
+        copies = _coordinates.checked_pointers(crows, cols, shape, cols.dtype)
+        coordinates = _coordinates.expanded(copies[0], copies[1], shape)
     else:
         matrix = matrix.tocoo()
         rows = matrix.coords if hasattr(matrix, "coords") else (matrix.row, matrix.col)
@@ -51,7 +52,7 @@ def from_scipy(matrix: Any) -> Tensor:  # SciPy and CuPy have many classes for t
     if not rises(keys_of(extend.to_host(coordinates)), strictly=True):
         return extend.assemble(form, shape, (yuloh.clone(values), *copies))
     indices = indices if indices[0].dtype is indices[-1].dtype else list(copies)
-    return extend.assemble(form._replace(order=Order.SORTED), shape, (values, *indices))
+    return extend.assemble(Form(form.layout, Order.SORTED), shape, (values, *indices))
 
 
 def _lent(x: Tensor, *, writable: bool) -> HostArray:
