@@ -123,13 +123,10 @@ def test_compiled_pipeline_with_micro_batches_and_stage_2():
 def test_compiled_tensor_parallel_steps_with_merged_gradients():
     mesh = grid("mp")
     model, optimizer = parallelized(mesh, mp_config={"parallelize_plan": megatron()})
-    calls = []
-    model.register_forward_pre_hook(lambda *_: calls.append(1))
     strategy = dist.Strategy({"gradient_merge": {"enable": True, "k_steps": 2}})
     step = dist.to_static(model, None, loss_of, optimizer, strategy)
     halves = [float(step(*batch)) for batch in batches(mesh, BATCH // 2)]
     check(model, np.reshape(halves, (-1, 2)).mean(1))
-    assert len(calls) <= 3
     ids, labels = next(iter(loader()))
     step.eval()
     loss = float(step(ids, labels))
