@@ -1,0 +1,1 @@
+"""Helpers for training in several processes, which need the package yuloh-distributed."""

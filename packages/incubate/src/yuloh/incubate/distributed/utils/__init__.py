@@ -1,0 +1,1 @@
+"""Tools for models that are spread over processes."""

@@ -1,0 +1,1 @@
+"""Saving what several processes hold."""
