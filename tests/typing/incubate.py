@@ -16,7 +16,7 @@ def caches(x: Tensor, w: list[Tensor], stack: incubate.nn.FusedMultiTransformer)
     assert_type(F.fused_multi_head_attention(x, x, x, cache_kv=x), tuple[Tensor, Tensor])
     assert_type(F.fused_rotary_position_embedding(x, x), tuple[Tensor, Tensor, None])
     assert_type(stack(x), Tensor)
-    assert_type(stack.forward(x, caches=w), tuple[Tensor, list[Tensor]])
+    assert_type(stack(x, caches=w), tuple[Tensor, list[Tensor]])
 
 
 def derivatives(x: Tensor) -> None:

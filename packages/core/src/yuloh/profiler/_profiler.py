@@ -116,25 +116,31 @@ class Profiler:
         if not isinstance(state, ProfilerState):
             raise TypeError(f"Profiler: the scheduler must return a ProfilerState, not {state!r}")
         self.current_state = state
-        if state in (ProfilerState.RECORD, ProfilerState.RECORD_AND_RETURN):
+        if state in (ProfilerState.CLOSED, ProfilerState.READY):
+            self._hand_over()
+        if state is not ProfilerState.CLOSED:
             waits = ProfilerTarget.GPU in self.targets
             self._recorder = self._recorder or Recorder(**self._details, waits=waits)
             self._recorder.watch()
-        else:
-            self._hand_over()
         self._step_began = time.perf_counter_ns()
 
     def _end_step(self) -> int:
         now = time.perf_counter_ns()
+        if self.current_state is ProfilerState.READY:  # it was watched only to compile kernels
+            self._discard()
         if self._recorder is not None:
             name = f"ProfileStep#{self.step_num}"
             self._recorder.add(name, TracerEventType.ProfileStep, self._step_began, now)
         return now - self._step_began
 
-    def _hand_over(self) -> None:
+    def _discard(self) -> Recorder | None:
         recorder, self._recorder = self._recorder, None
         if recorder is not None:
             recorder.leave()
+        return recorder
+
+    def _hand_over(self) -> None:
+        if (recorder := self._discard()) is not None:
             self.profiler_result = ProfilerResult(recorder.events)
             if self.on_trace_ready is not None:
                 self.on_trace_ready(self)
@@ -168,8 +174,7 @@ class Profiler:
         Profiler._running = None
         spans.listeners.remove(self._hear)
         if self._recorder is not None and not self._recorder.events and self.profiler_result:
-            self._recorder.leave()  # a cycle that has only just begun would replace a real trace
-            self._recorder = None
+            self._discard()  # a cycle that has only just begun would replace a real trace
         self._end_step()
         self.current_state = ProfilerState.CLOSED
         self._hand_over()

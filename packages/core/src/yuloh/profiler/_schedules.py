@@ -10,7 +10,7 @@ from yuloh._array.shapes import as_int
 
 
 class ProfilerState(enum.Enum):
-    """What happens in a step. After one in `RECORD_AND_RETURN`, the trace is handed over."""
+    """What happens in a step. `READY` warms up, and `RECORD_AND_RETURN` ends a trace."""
 
     CLOSED = 0
     READY = 1
@@ -57,4 +57,5 @@ def as_schedule(scheduler: Schedule | Sequence[int] | None) -> Schedule:
     if len(scheduler) != 2 or not 0 <= scheduler[0] < scheduler[1]:
         raise ValueError(f"Profiler: a range of steps is (start, end), not {scheduler!r}")
     start, end = scheduler
-    return make_scheduler(closed=start, ready=0, record=end - start, repeat=1)
+    ready = min(start, 1)
+    return make_scheduler(closed=start - ready, ready=ready, record=end - start, repeat=1)

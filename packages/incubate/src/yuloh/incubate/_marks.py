@@ -26,7 +26,7 @@ def identity_loss(x: Tensor, reduction: Literal["sum", "mean", "none", 0, 1, 2] 
 def inference(function: F, *options: Any, **settings: Any) -> F: ...
 @overload
 def inference(function: None = ..., *options: Any, **settings: Any) -> Callable[[F], F]: ...
-def inference(  # type: ignore[misc]  # the overloads do not repeat the hints
+def inference(
     function: F | None = None,
     cache_static_model: bool = False,
     save_model_dir: str | None = None,

@@ -9,7 +9,7 @@ import shlex
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Final, TypeAlias
@@ -34,7 +34,7 @@ def get_build_directory(verbose: bool = False) -> str:
     return str(folder)
 
 
-def words(items: Sequence[StrPath] | None, name: str) -> list[str]:
+def words(items: Iterable[StrPath] | None, name: str) -> list[str]:
     """Return a list of flags or paths as strings."""
     if isinstance(items, str | os.PathLike):
         raise TypeError(f"{name} must be a list, such as [{os.fspath(items)!r}]")

@@ -92,8 +92,8 @@ class Attribute(NamedTuple):
         if self.kind is str:
             return _Argument(count, texts=(c_char_p * count)(*(str(x).encode() for x in items)))
         if self.kind is float:
-            return _Argument(count, reals=(c_double * count)(*items))
-        return _Argument(count, integers=(c_int64 * count)(*items))
+            return _Argument(count, reals=(c_double * count)(*map(float, items)))
+        return _Argument(count, integers=(c_int64 * count)(*map(int, items)))
 
 
 def _attribute(text: str) -> Attribute:
@@ -140,6 +140,11 @@ class Declaration(NamedTuple):
     inputs: tuple[Port, ...]
     outputs: tuple[Port, ...]
     attributes: tuple[Attribute, ...]
+
+    def names(self) -> list[list[str]]:
+        """Return the names of the inputs, of the outputs and of the attributes."""
+        ports = [[port.name for port in ports] for ports in (self.inputs, self.outputs)]
+        return [*ports, [attribute.name for attribute in self.attributes]]
 
     def call(
         self,

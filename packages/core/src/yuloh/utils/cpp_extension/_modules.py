@@ -113,5 +113,5 @@ def parse_op_info(op_name: str) -> tuple[list[str], list[str], list[str]]:
     """Return the names of the inputs, the attributes and the outputs of a loaded operation."""
     if (found := _loaded.get(op_name)) is None:
         raise ValueError(f"no library with the operation {op_name!r} has been loaded")
-    inputs, outputs = ([port.name for port in ports] for ports in (found.inputs, found.outputs))
-    return inputs, [attribute.name for attribute in found.attributes], outputs
+    inputs, outputs, attributes = found.names()
+    return inputs, attributes, outputs

@@ -51,18 +51,15 @@ class Operation(Foreign):
             self._check_gradient(gradient)
 
     def _check_gradient(self, gradient: Declaration) -> None:
-        own = self.declared
-        inputs, outputs = ([port.name for port in ports] for ports in (own.inputs, own.outputs))
-        for what, asked, known in [
-            ("input", gradient.inputs, [*inputs, *outputs, *(name + _GRAD for name in outputs)]),
-            ("output", gradient.outputs, [name + _GRAD for name in inputs]),
-            ("attribute", gradient.attributes, [item.name for item in own.attributes]),
-        ]:
-            for item in asked:
-                if item.name not in known:
-                    raise ValueError(
-                        f"{gradient.name} has the {what} {item.name}, not one of {known}"
-                    )
+        inputs, outputs, attributes = self.declared.names()
+        allowed = (
+            [*inputs, *outputs, *(name + _GRAD for name in outputs)],
+            [name + _GRAD for name in inputs],
+            attributes,
+        )
+        for asked, known in zip(gradient.names(), allowed, strict=True):
+            if unknown := [name for name in asked if name not in known]:
+                raise ValueError(f"{gradient.name} lists {unknown[0]}, which is not one of {known}")
 
     def _shapes(self, types: Sequence[ArrayType], counts: Counts, options: Options) -> list[Shape]:
         unknown = {n for type in types for n in type.shape if is_open(n)}
@@ -145,7 +142,7 @@ class Operation(Foreign):
                 )
             return described(np.empty(asked.shape, asked.dtype.numpy))
 
-        inputs = [described(np.require(array, requirements="CA")) for array in arrays]
+        inputs = [described(np.require(array, requirements=("C", "A"))) for array in arrays]
         specs = self.specs(tuple(array_type(x.shape, x.dtype) for _, x in inputs), attrs)
         results = self._run(inputs, new, attrs, specs)
         return [y.copy() if any(y is z for z in results[:i]) else y for i, y in enumerate(results)]

@@ -61,7 +61,7 @@ class BuildExtension(build_ext):
     def get_ext_filename(self, fullname: str) -> str:
         if any(fullname in (item.name, item.name.rpartition(".")[2]) for item in self._ours()):
             return os.path.join(*fullname.split(".")) + _SUFFIX
-        return super().get_ext_filename(fullname)
+        return str(super().get_ext_filename(fullname))  # type: ignore[no-untyped-call]
 
     @override
     def build_extension(self, ext: setuptools.Extension) -> None:
@@ -100,4 +100,5 @@ def setup(**attr: Any) -> None:
     for extension in unnamed:
         extension.name = attr["name"].replace("-", "_")
     commands = {"build_ext": BuildExtension, **attr.get("cmdclass", {})}
-    setuptools.setup(**attr | {"ext_modules": extensions, "cmdclass": commands})
+    attr.update(ext_modules=extensions, cmdclass=commands)
+    setuptools.setup(**attr)

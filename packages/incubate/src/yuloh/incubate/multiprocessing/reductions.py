@@ -6,9 +6,8 @@ import mmap
 import os
 import tempfile
 import weakref
-from collections.abc import Callable
 from multiprocessing.reduction import DupFd, ForkingPickler
-from typing import Final, Protocol
+from typing import Any, Final, Protocol
 
 import numpy as np
 
@@ -75,9 +74,7 @@ def _move(x: Tensor, shared: Tensor) -> None:
         x.data = shared
 
 
-def _reduce(
-    x: Tensor,
-) -> str | tuple[Callable[..., object], tuple[object, ...]] | tuple[object, ...]:
+def _reduce(x: Tensor) -> Any:  # what `__reduce__` returns
     [type] = types_of((x,))
     if type.kind != "dense" or not type.place.is_cpu_place() or not type.size:
         return x.__reduce_ex__(4)

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import overload
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, overload
 
 from yuloh import Tensor, nn
 from yuloh.extend import check_choice
@@ -117,13 +117,17 @@ class FusedMultiHeadAttention(FusedLayer):
     ) -> Tensor | tuple[Tensor, Tensor]:
         if any(x is not None and x is not query for x in (key, value)):
             raise ValueError("FusedMultiHeadAttention: key and value must be None, or the query")
-        return fused.fused_multi_head_attention(
+        attend: Callable[..., Tensor | tuple[Tensor, Tensor]] = fused.fused_multi_head_attention
+        return attend(
             query, self.qkv_weight, self.linear_weight, self.normalize_before, self.pre_ln_scale,
             self.pre_ln_bias, self.ln_scale, self.ln_bias, self._epsilon, self.qkv_bias,
             self.linear_bias, cache, attn_mask, self.dropout_rate, self.attn_dropout_rate,
             self._epsilon, self.training, num_heads=self.num_heads,
             transpose_qkv_wb=self.transpose_qkv_wb, name=self.name,
         )  # fmt: skip
+
+    if TYPE_CHECKING:  # `Layer.__call__` cannot follow overloads
+        __call__ = forward
 
 
 class FusedFeedForward(FusedLayer):
@@ -236,3 +240,6 @@ class FusedTransformerEncoderLayer(nn.Layer):
             return self.ffn(self.fused_attn(src, attn_mask=src_mask))
         mixed, cache = self.fused_attn(src, attn_mask=src_mask, cache=cache)
         return self.ffn(mixed), cache
+
+    if TYPE_CHECKING:
+        __call__ = forward

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TypeAlias, overload
+from typing import TYPE_CHECKING, TypeAlias, overload
 
 from yuloh import Tensor
 from yuloh.extend import check_choice
@@ -23,8 +23,9 @@ class FusedMultiTransformer(FusedLayer):
     """Holds the weights of `fused_multi_transformer`.
 
     Each attribute is for all the layers, or a list with one for each. There are `num_layers`, or
-    as many as `qkv_weight_attrs` has. A bias exists only where its attribute is given. As in
-    Paddle, the keys of the state dict are the parameters' names.
+    as many as `qkv_weight_attrs` has. A bias exists only where its attribute is given. The keys
+    of the state dict are the names that the parameters of the first such layer get, as in Paddle's
+    files.
     """
 
     _shown = ("embed_dim", "num_heads", "activation", "normalize_before")
@@ -116,7 +117,11 @@ class FusedMultiTransformer(FusedLayer):
                 biases.append(bias)
                 for param in (weight, bias):
                     if param is not None:
-                        self._parameters[param.name] = param
+                        self._parameters[self._key(param)] = param
+
+    def _key(self, param: Tensor) -> str:
+        owner, _, own = param.name.rpartition(".")
+        return f"fused_multi_transformer_0.{own}" if owner == self.full_name() else param.name
 
     @overload
     def forward(
@@ -161,3 +166,6 @@ class FusedMultiTransformer(FusedLayer):
             norm_type=self._norm_type, use_neox_rotary_style=self._use_neox_rotary_style,
             gqa_group_size=self._gqa_group_size, name=self.name,
         )  # fmt: skip
+
+    if TYPE_CHECKING:  # `Layer.__call__` cannot follow overloads
+        __call__ = forward

@@ -106,11 +106,11 @@ def variable_length_memory_efficient_attention(
         counts("kv_seq_lens", kv_seq_lens, batch) + pre_cache_length, keys,
         "kv_seq_lens and the prefix make {value}, but key has {high} positions",
     )  # fmt: skip
-    q, k, v = (yuloh.swapaxes(x, 1, 2) for x in (query, key, value))
+    q, k, v = (yuloh.moveaxis(x, 1, 2) for x in (query, key, value))
     ends = reshaped(numbers(queries, q) + (pre_cache_length + 1), (1, queries)) if causal else None
     mask = None if mask is None else mask[..., :queries, :keys]
     mixed = attend(first_positions(q, own), k, v, theirs, ends, mask, scale)
-    return yuloh.swapaxes(first_positions(mixed, own), 1, 2)
+    return yuloh.moveaxis(first_positions(mixed, own), 1, 2)
 
 
 @public
@@ -223,7 +223,7 @@ def fused_gate_attention(
     if merge_qkv:
         if key is not None and key is not query:
             raise ValueError("a key of its own needs merge_qkv=False")
-        weights = list(yuloh.transpose(*_given(qkv_weight=qkv_weight), [0, 3, 1, 2]))
+        weights = list(yuloh.transpose(_given(qkv_weight=qkv_weight)[0], [0, 3, 1, 2]))
     else:
         weights = _given(
             query_weight=query_weight, key_weight=key_weight, value_weight=value_weight
@@ -238,7 +238,7 @@ def fused_gate_attention(
         flat = nonbatched_bias.ndim == 4
         scores = scores + (yuloh.unsqueeze(nonbatched_bias, 1) if flat else nonbatched_bias)
     scores = scores if attn_mask is None else scores + additive(attn_mask, scores.dtype)
-    mixed = yuloh.swapaxes(yuloh.matmul(F.softmax(scores), v), 2, 3)
+    mixed = yuloh.moveaxis(yuloh.matmul(F.softmax(scores), v), 2, 3)
     if has_gating:
         weight, bias = _given(
             gate_linear_weight=gate_linear_weight, gate_linear_bias=gate_linear_bias

@@ -48,7 +48,7 @@ def turned(
     given = 1 if shape_of(tables)[1:2] == (1,) else batch
     rows = expect(name, tables, 2, given, 1, "positions", "width")[3]
     if rows == queries:
-        cos, sin = yuloh.swapaxes(tables, 2, 3)
+        cos, sin = yuloh.moveaxis(tables, 2, 3)
     else:
         owners = yuloh.unsqueeze(numbers(batch, q), 1)
         cos, sin = table_rows(name, yuloh.squeeze(tables, 2), owners, positions)
@@ -76,7 +76,7 @@ def continued(
     span, rows = reach(lengths, shape_of(cache)[3]), yuloh.unsqueeze(numbers(batch, q), 1)
     positions = yuloh.unsqueeze(lengths - queries, 1) + numbers(queries, q)
     sources = None if beams is None else _sources(beams, positions[:, :1], span)
-    by_position = yuloh.swapaxes(cache, 2, 3)
+    by_position = yuloh.transpose(cache, [0, 1, 3, 2, 4])
     with yuloh.no_grad():
         by_position[:, rows, positions] = as_type(yuloh.stack([k, v]), cache.dtype)
     seen = (

@@ -181,7 +181,7 @@ def fused_transpose_wlch_split_quant(
 ) -> tuple[list[Tensor], list[Tensor]]:
     """Do `fused_transpose_split_quant` on tokens that are put in the order of their experts."""
     expect("x", x, "processes", "experts", "capacity", "features")
-    rows = yuloh.flatten(yuloh.swapaxes(x, 0, 1), 0, 2)
+    rows = yuloh.flatten(yuloh.moveaxis(x, 0, 1), 0, 2)
     return fused_transpose_split_quant(rows, None, tokens_per_expert, pow_2_scales)
 
 

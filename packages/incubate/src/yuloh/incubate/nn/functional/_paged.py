@@ -58,12 +58,12 @@ class _Cache(NamedTuple):
 
     def read(self, rows: Tensor, table: Tensor, dtype: yuloh.dtype) -> Tensor:
         """Return `[rows, positions, heads, width]` from the prefix and the blocks of `table`."""
-        x = as_type(yuloh.flatten(yuloh.swapaxes(self.blocks[table], 2, 3), 1, 2), dtype)
+        x = as_type(yuloh.flatten(yuloh.moveaxis(self.blocks[table], 2, 3), 1, 2), dtype)
         if self.dequant is not None:
             x = (x - 128) * as_type(yuloh.unsqueeze(self.dequant[rows], 1), dtype)
         if self.prefix is None:
             return x
-        return yuloh.concat([as_type(yuloh.swapaxes(self.prefix[rows], 1, 2), dtype), x], 1)
+        return yuloh.concat([as_type(yuloh.moveaxis(self.prefix[rows], 1, 2), dtype), x], 1)
 
 
 def _cache(
@@ -127,8 +127,8 @@ def _mask_rows(
     positions = bounded(
         yuloh.where(yuloh.unsqueeze(applies, 1), positions, 0), height - 1, complaint
     )
-    found = yuloh.swapaxes(mask, 1, 2)[yuloh.unsqueeze(rows * (batch != 1), 1), positions]
-    found = additive(columns(yuloh.swapaxes(found, 1, 2), shape_of(like)[1]), like.dtype)
+    found = yuloh.moveaxis(mask, 1, 2)[yuloh.unsqueeze(rows * (batch != 1), 1), positions]
+    found = additive(columns(yuloh.moveaxis(found, 1, 2), shape_of(like)[1]), like.dtype)
     return yuloh.where(yuloh.unsqueeze(applies, [1, 2, 3]), found, 0.0)
 
 

@@ -124,7 +124,7 @@ def fused_rotary_position_embedding(
         shared = shape_of(position_ids)[:1] == (1,)
         expect("position_ids", position_ids, 1 if shared else batch, length, kind="int")
     tables = _tables(q, sin, cos, position_ids, length, rotary_emb_base)
-    cos, sin = (yuloh.unsqueeze(yuloh.swapaxes(t, 0, 1) if time_major else t, 2) for t in tables)
+    cos, sin = (yuloh.unsqueeze(yuloh.moveaxis(t, 0, 1) if time_major else t, 2) for t in tables)
 
     def turned(name: str, x: Tensor) -> Tensor:
         expect(name, x, first, second, "heads", width)

@@ -155,8 +155,8 @@ def fused_multi_head_attention(
     q, k, v = split_heads(_projected(y, qkv_weight, qkv_bias, not transpose_qkv_wb), heads, width)
     if cache_kv is not None:
         expect("cache_kv", cache_kv, 2, batch, heads, "positions", width)
-        cache_kv = yuloh.concat([cache_kv, yuloh.swapaxes(yuloh.stack([k, v]), 2, 3)], 3)
-        k, v = yuloh.swapaxes(cache_kv, 2, 3)
+        cache_kv = yuloh.concat([cache_kv, yuloh.moveaxis(yuloh.stack([k, v]), 2, 3)], 3)
+        k, v = yuloh.moveaxis(cache_kv, 2, 3)
     y = _mixed(q, k, v, attn_mask, None, attn_dropout_rate, training, mode)
     y = F.linear(yuloh.flatten(y, 2), linear_weight, linear_bias)
     y = dropped(y, dropout_rate, training, mode)
@@ -179,7 +179,7 @@ def _with_prefix(k: Tensor, v: Tensor, prefix: Tensor | None) -> tuple[Tensor, T
         return k, v
     batch, _, heads, width = shape_of(k)
     expect("each of pre_caches", prefix, 2, batch, heads, "positions", width)
-    keys, values = yuloh.swapaxes(as_type(prefix, k.dtype), 2, 3)
+    keys, values = yuloh.moveaxis(as_type(prefix, k.dtype), 2, 3)
     return yuloh.concat([keys, k], 1), yuloh.concat([values, v], 1)
 
 
@@ -189,7 +189,7 @@ def _store(cache: Tensor, k: Tensor, v: Tensor) -> None:
     if below(room, length):
         raise ValueError(f"each of cache_kvs has room for {room} positions, but needs {length}")
     with yuloh.no_grad():
-        cache[:, :, :, :length] = as_type(yuloh.swapaxes(yuloh.stack([k, v]), 2, 3), cache.dtype)
+        cache[:, :, :, :length] = as_type(yuloh.moveaxis(yuloh.stack([k, v]), 2, 3), cache.dtype)
 
 
 @overload
