@@ -194,6 +194,9 @@ def test_a_stack_with_a_prefix():
     x, cache = T(normal(1, 4, 16), "float32"), yuloh.zeros([2, 1, HEADS, 4, WIDTH])
     causal = T(np.tri(4, dtype=bool))
     expected, _ = net(x, causal, [cache])
-    state, net = net.state_dict(), nn.FusedMultiTransformer(16, HEADS, 8, num_layers=1, trans_qkvw=False)
+    state, net = (
+        net.state_dict(),
+        nn.FusedMultiTransformer(16, HEADS, 8, num_layers=1, trans_qkvw=False),
+    )
     net.set_state_dict(state)
     close(net(x[:, 3:], pre_caches=[cache[:, :, :, :3]]), expected[:, 3:].numpy(), 1e-5)

@@ -79,6 +79,14 @@ def test_flops_and_memory():
     assert sum(e.flops for e in operations(p)) == 2 * (2 * 4 * 6 * 6) * 27
 
 
+def test_a_small_write_stays_small():
+    x, at = yuloh.zeros([1000]), yuloh.to_tensor([3])
+    with Profiler(profile_memory=True) as p:
+        x[at] = 1.0
+    assert "scatter" in [e.name for e in operations(p)]
+    assert sum(e.allocated or 0 for e in operations(p)) < 100
+
+
 def test_a_compiled_function_is_one_operation():
     def work(x):
         return (x * x).sum()

@@ -15,6 +15,7 @@ from yuloh._engine.compound import FIRST_PART, compound_of
 from yuloh._engine.errors import BAD_INPUT, blame
 from yuloh._engine.modes import grad_mode, modes, tracing
 from yuloh._engine.op import Primitive
+from yuloh._engine.spans import span
 from yuloh._engine.storage import Alias, Step, alias_of, follow, live, steps_between, tick
 from yuloh._engine.tape import Call, Leaf
 from yuloh._engine.tensor import fresh, is_tensor, shape_of, spread_of, to_host, wrap
@@ -138,11 +139,14 @@ def write_by(target: Tensor, op: Primitive, *args: Tensor, **attrs: object) -> N
     recorded = modes.grad and any(x._node is not None for x in (_base_of(target), *operands))
     on_host = all(type.kind == "dense" and type.place == CPU for type in types)
     apart = all(x._alias is None or x._alias.storage is not alias.storage for x in args)
-    if op.overwrite is None or recorded or not (modes.plain and on_host and alias.direct and apart):
+    # A profiler must not turn a write of a few elements into a copy of them all.
+    now = modes.tracer is None and all(getattr(i, "passive", False) for i in modes.interceptors)
+    if op.overwrite is None or recorded or not (now and on_host and alias.direct and apart):
         write(target, op.apply(operands, attrs)[0], includes_old=True)
     else:
         op.specs(types, attrs)
-        op.overwrite(*(x._data for x in operands), **attrs)
+        with span(op.name, "Operator"):
+            op.overwrite(*(x._data for x in operands), **attrs)
         alias.storage.mark_written()
 
 
