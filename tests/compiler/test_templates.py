@@ -193,3 +193,16 @@ def test_embedding_gradient(level):
     ids = yuloh.to_tensor(np.random.default_rng(0).integers(-30, 30, (9, 11)))
     compare(lambda table: GATHER(table, ids, axis=0), (30, 203))
     compare(lambda table: GATHER(table, ids, axis=1), (3, 30, 7))
+
+
+@pytest.mark.parametrize("channels_last", [False, True])
+@pytest.mark.parametrize(("axis", "count"), [(0, 1), (1, 1), (2, 1), (3, 1), (1, 2), (2, 2)])
+def test_lookups_along_any_axes(channels_last, axis, count):
+    rng, shape = np.random.default_rng(0), (5, 37, 21, 30)
+    sizes = [(2, 1), (33,)] if count > 1 else [(2, 33)]
+    pairs = zip(shape[axis:], sizes, strict=False)
+    ids = [yuloh.to_tensor(rng.integers(-n, n, size)) for n, size in pairs]
+    with kernels("generated"):
+        compare(lambda x: GATHER(x, *ids, axis=axis), shape, channels_last=channels_last)
+        with pytest.raises(IndexError, match="index 99 is out of bounds"):
+            GATHER(yuloh.ones(shape), *[i * 0 + 99 for i in ids], axis=axis)

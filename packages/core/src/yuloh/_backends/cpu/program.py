@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 from typing import Final
 
 from yuloh._array.places import CPU
-from yuloh._backends.cpu import jit, products, scatter
+from yuloh._backends.cpu import jit, lookups, products
 from yuloh._backends.cpu.assembly import Program
 from yuloh._compiler.listing import Listing
 from yuloh._compiler.lowering import Rule, rules_for
@@ -19,7 +19,7 @@ from yuloh._engine.graph import Graph
 from yuloh._engine.modes import Attrs
 from yuloh._engine.op import Op, Primitive
 from yuloh._engine.tracer import Tracer
-from yuloh._ops.lookup import SCATTER_ADD
+from yuloh._ops.lookup import GATHER, SCATTER_ADD
 from yuloh._ops.matmul import MATMUL
 from yuloh._ops.nn.windows import CONV, CONV_INPUT, CONV_WEIGHT
 
@@ -28,7 +28,8 @@ _TEMPLATES: Final[dict[Op, Rule]] = {
     CONV: products.conv,
     CONV_INPUT: products.conv_input,
     CONV_WEIGHT: products.conv_weight,
-    SCATTER_ADD: scatter.scatter_add,
+    GATHER: lookups.gather,
+    SCATTER_ADD: lookups.scatter_add,
 }
 
 
