@@ -110,18 +110,28 @@ def backend_of(place: Place) -> Backend:
 
 
 class PlanCache(dict[Hashable, T], Generic[T]):
-    """What was worked out for earlier calls. It is bounded, and empties when a setting changes."""
+    """What was worked out for earlier calls. It is bounded, and empties when a setting changes.
 
-    _LIMIT: Final = 1024
+    It makes more room only for keys that come back, so shapes that never repeat do not fill it.
+    """
+
+    _LEAST, _MOST = 64, 1024
 
     def __init__(self) -> None:
         super().__init__()
+        self._room = self._LEAST
+        self._dropped: set[int] = set()  # hashes
         _caches[id(self)] = self
 
     def keep(self, key: Hashable, value: T) -> T:
         """Store `value` and return it."""
-        if len(self) >= self._LIMIT:
-            self.clear()
+        if self._dropped and hash(key) in self._dropped:
+            self._room = min(self._room + 1, self._MOST)
+        for oldest in list(self)[: max(0, len(self) + 1 - self._room)]:
+            if len(self._dropped) >= self._MOST:
+                self._dropped.clear()
+            self._dropped.add(hash(oldest))
+            self.pop(oldest, None)
         self[key] = value
         return value
 

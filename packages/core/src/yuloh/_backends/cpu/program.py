@@ -35,6 +35,7 @@ _TEMPLATES: Final[dict[Op, Rule]] = {
 
 def _planned(schedule: Schedule) -> Plan:
     program = Program(schedule)
+    program.pieces.clear()  # they are large, and only a listing needs them
     if program.adopted:
         return Plan(program.run_adopting, program.results)
     simple = len(program.results) == len(program.allocators) == len(program.actions) == 1

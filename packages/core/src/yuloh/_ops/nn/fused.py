@@ -7,7 +7,9 @@ exponentials from overflowing.
 
 from __future__ import annotations
 
+import functools
 import math
+from collections.abc import Callable
 from typing import (
     TYPE_CHECKING,
     Final,
@@ -29,7 +31,7 @@ from yuloh._engine.promotion import (
     promote,
 )
 from yuloh._engine.tensor import shape_of
-from yuloh._engine.views import SUM, detached, reshaped
+from yuloh._engine.views import SUM, detached, reshaped, stretched
 from yuloh._ops.arithmetic import EXP, LOG, RSQRT
 from yuloh._ops.comparison import WHERE
 from yuloh._ops.creation import positions
@@ -110,12 +112,14 @@ def softmax_cross_entropy(logits: Tensor, label: Tensor, *, axis: int, ignore_in
     return as_type(WHERE(label == ignore_index, 0, loss), logits.dtype)
 
 
-def _moments(x: Tensor, guess: Tensor, axes: Axes) -> tuple[Tensor, Tensor]:
+def _moments(
+    x: Tensor, guess: Tensor, mean_of: Callable[[Tensor], Tensor]
+) -> tuple[Tensor, Tensor]:
     """Return the mean and the biased variance in one pass, given a `guess` near the mean."""
     guess = detached(guess)
     centred = x - guess
-    error = average(centred, axes)
-    variance = average(centred * centred, axes) - error * error
+    error = mean_of(centred)
+    variance = mean_of(centred * centred) - error * error
     return guess + error, WHERE(variance < 0, 0, variance)
 
 
@@ -130,7 +134,7 @@ def layer_norm(
 ) -> Tensor:
     """Standardise `x` over `axes`, then scale and shift it. `weight` and `bias` broadcast."""
     v = widened(x)
-    mean, variance = _moments(v, average(v, axes), axes)
+    mean, variance = _moments(v, average(v, axes), functools.partial(average, axes=axes))
     return as_type(_affine((v - mean) * RSQRT(variance + epsilon), weight, bias), x.dtype)
 
 
@@ -163,10 +167,29 @@ def batch_norm(
     axes = tuple(a for a in range(x.ndim) if a != axis)
     # The first sample's mean is cheap, and within sqrt(batch) deviations of the batch's.
     sample = sliced(x, 0, 0, 1) if x.ndim > 2 and shape_of(x)[0] != 0 else x
-    mean, variance = _moments(widened(x), average(widened(sample), axes), axes)
+    mean_of = functools.partial(average, axes=axes)
+    mean, variance = _moments(widened(x), mean_of(widened(sample)), mean_of)
     channels = (shape_of(x)[axis],)
     result = _standardised(x, mean, variance, weight, bias, axis, epsilon)
     return result, reshaped(detached(mean), channels), reshaped(detached(variance), channels)
+
+
+@fused
+def group_norm(
+    x: Tensor, weight: Tensor | None, bias: Tensor | None, *, axis: int, groups: int, epsilon: float
+) -> Tensor:
+    """Standardise each sample in `groups` of the channels along `axis`."""
+    samples, channels = shape_of(x)[0], shape_of(x)[axis]
+    space, split = tuple(a for a in range(1, x.ndim) if a != axis), channels // groups
+
+    def mean_of(values: Tensor) -> Tensor:
+        # By channel first, so that no pass over `x` has a group's few channels for its rows.
+        by_channel = average(values, space)
+        by_group = average(reshaped(by_channel, (samples, groups, split)), (2,))
+        return reshaped(stretched(by_group, (samples, groups, split)), shape_of(by_channel))
+
+    v = widened(x)
+    return _standardised(x, *_moments(v, mean_of(v), mean_of), weight, bias, axis, epsilon)
 
 
 @fused

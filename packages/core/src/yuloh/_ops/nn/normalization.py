@@ -172,17 +172,9 @@ def rms_norm(
 def _in_groups(
     x: Tensor, weight: Tensor | None, bias: Tensor | None, axis: int, groups: int, epsilon: float
 ) -> Tensor:
-    shape = shape_of(x)
-    split = (groups, shape[axis] // groups)
-    per_channel = replaced((1,) * x.ndim, axis, *split)
-    y = fused.layer_norm(
-        reshaped(x, replaced(shape, axis, *split)),
-        _fitted(weight, per_channel),
-        _fitted(bias, per_channel),
-        axes=tuple(a for a in range(1, x.ndim + 1) if a != axis),
-        epsilon=epsilon,
-    )
-    return reshaped(y, shape)
+    channels = (shape_of(x)[axis],)
+    affine = _fitted(weight, channels), _fitted(bias, channels)
+    return fused.group_norm(x, *affine, axis=axis, groups=groups, epsilon=epsilon)
 
 
 @public
