@@ -315,3 +315,37 @@ def test_base_has_the_older_names(main):
         base.framework.dygraph_only(len)([])
     with pytest.raises(TypeError, match=r"op: x must be one of \['int64'\], not float32"):
         base.data_feeder.check_variable_and_dtype(x, "x", ["int64"], "op")
+
+
+def test_a_normalized_program_needs_only_its_feeds(main):
+    x, label = static.data("x", [None, 2]), static.data("label", [None, 1])
+    y = static.nn.fc(nn.functional.dropout(x), 1, 1, yuloh.ParamAttr("w", Assign(W)), False)
+    yuloh.optimizer.Adam().minimize(static.nn.fc(y - label, 1).mean())
+    pruned = static.normalize_program(main, x, y)
+    assert list(pruned.state_dict()) == ["w"]
+    close(run(pruned, y, x=X)[0], X @ W)
+    with pytest.raises(ValueError, match="lacks 'x'"):
+        static.normalize_program(main, label, y)
+
+
+def test_a_program_comes_back_from_bytes_with_the_values_of_its_scope(main):
+    x = static.data("x", [None, 2])
+    y = static.nn.fc(x, 1, 1, yuloh.ParamAttr("w", Assign(W)), False)
+    run(main, y, x=X)
+    with static.scope_guard(static.Scope()):
+        main.set_state_dict({"w": 2 * W})
+        weights = static.serialize_persistables(x, y, static.Executor())
+    again = static.deserialize_program(static.serialize_program(x, y))
+    assert np.isnan(run(again, "fetch_name_0", x=X)[0]).all()
+    with pytest.raises(ValueError, match="deserialize_persistables: the data"):
+        static.deserialize_persistables(again, weights[:-1], static.Executor())
+    static.deserialize_persistables(again, weights, static.Executor())
+    close(run(again, "fetch_name_0", x=X)[0], 2 * X @ W)
+
+
+def test_save_and_load_take_a_program(main, tmp_path):
+    yuloh.optimizer.SGD().minimize(regression())
+    yuloh.save(main, tmp_path / "main.pdmodel")
+    again = yuloh.load(tmp_path / "main.pdmodel")
+    again.set_state_dict(main.state_dict("param"))
+    close(run(again, "fetch_name_0", x=X)[0], np.mean((X @ W) ** 2))

@@ -26,7 +26,8 @@ from yuloh._formats.records import write_record
 from yuloh._formats.safetensors import write_safetensors
 from yuloh._tensor import Tensor
 from yuloh.nn import Layer
-from yuloh.static import Program
+from yuloh.static import Program, deserialize_program
+from yuloh.static._serialized import program_bytes
 
 __all__ = ["async_save", "clear_async_save_task_queue", "load", "save"]
 
@@ -34,7 +35,7 @@ FileLike: TypeAlias = str | os.PathLike[str] | IO[bytes] | io.BufferedIOBase
 
 _NOT_SAVED: Final[Mapping[type, str]] = {
     Layer: "Save its state_dict()",
-    Program: "Save a dict of its parameters",
+    Program: "Save it in a file of its own, or its state_dict()",
 }
 
 
@@ -80,10 +81,14 @@ def _writer(
     if as_record and is_tensor(obj) and obj.is_sparse():
         raise ValueError("the binary format holds a dense tensor, not a sparse one")
 
+    program = program_bytes(obj) if isinstance(obj, Program) else None
+
     def write(target: Path | IO[bytes]) -> None:
         opened = target.open("wb") if isinstance(target, Path) else contextlib.nullcontext(target)
         with opened as file:
-            if as_record and is_tensor(obj):
+            if program is not None:
+                file.write(program)
+            elif as_record and is_tensor(obj):
                 write_record(to_host(obj), file)
             else:
                 write_pickle(obj, file, protocol, _NOT_SAVED)
@@ -108,7 +113,8 @@ def save(
     """Write a state dict, a tensor, or containers of those and plain data, as Paddle reads them.
 
     An old file stays whole until the new one is. Missing folders are made. A name that ends in
-    `.safetensors` picks that format, and `use_binary_format` Paddle's record of one tensor.
+    `.safetensors` picks that format, and `use_binary_format` Paddle's record of one tensor. A
+    `static.Program` is written as it is for inference, without its parameters.
 
     Examples:
         >>> yuloh.save({"model": nn.Linear(2, 3).state_dict(), "epoch": 7}, "run/last.pdparams")
@@ -126,6 +132,20 @@ def _tensor(array: HostArray, name: str | None) -> Tensor:
     if name is not None:
         tensor.name = name
     return tensor
+
+
+def _program_in(origin: Path | IO[bytes]) -> bytes | None:
+    """Return the contents of `origin` if it holds a program in PIR."""
+    if not (origin.is_file() if isinstance(origin, Path) else _can_seek(origin)):
+        return None
+    with origin.open("rb") if isinstance(origin, Path) else contextlib.nullcontext(origin) as file:
+        start, head = file.tell(), file.read(32)
+        file.seek(start)
+        return file.read() if b"".join(head.split()).startswith(b'{"base_code"') else None
+
+
+def _can_seek(file: IO[bytes]) -> bool:
+    return hasattr(file, "seekable") and file.seekable()
 
 
 def _array(array: HostArray, _: str | None) -> HostArray:
@@ -154,6 +174,8 @@ def load(
     """
     origin = _file(path, "read")
     _wait_for(origin)
+    if not safetensors and (program := _program_in(origin)) is not None:
+        return deserialize_program(program)
     try:
         return read_checkpoint(
             origin,

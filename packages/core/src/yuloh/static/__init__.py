@@ -37,6 +37,11 @@ from yuloh.static._program import (
 )
 from yuloh.static._saving import save_inference_model, serialize_persistables, serialize_program
 from yuloh.static._scopes import Scope, global_scope, scope_guard
+from yuloh.static._serialized import (
+    deserialize_persistables,
+    deserialize_program,
+    normalize_program,
+)
 from yuloh.static._strategy import BuildStrategy, CompiledProgram
 from yuloh.static.nn._owners import WeightNormParamAttr
 
@@ -63,6 +68,8 @@ __all__ = [
     "data",
     "default_main_program",
     "default_startup_program",
+    "deserialize_persistables",
+    "deserialize_program",
     "device_guard",
     "global_scope",
     "gradients",
@@ -73,6 +80,7 @@ __all__ = [
     "load_vars",
     "name_scope",
     "nn",
+    "normalize_program",
     "program_guard",
     "py_func",
     "save",

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Final, TypeAlias
+from typing import IO, Final, TypeAlias
 
 import numpy as np
 
@@ -33,7 +33,8 @@ def _stem(model_path: PathLike) -> str:
     return next((path.removesuffix(s) for s in _SUFFIXES if path.endswith(s)), path)
 
 
-def _checked(program: Program) -> Program:
+def checked_program(program: Program) -> Program:
+    """Return `program`, and refuse anything else."""
     if not isinstance(program, Program):
         raise TypeError(f"expected a Program, not {type(program).__name__}")
     return program
@@ -49,7 +50,7 @@ def save(program: Program, model_path: PathLike, protocol: int = 4, **configs: i
     if configs:
         raise TypeError(f"there is no option {next(iter(configs))!r}")
     params, others = (
-        {name: x.numpy() for name, x in _checked(program).state_dict(mode).items()}
+        {name: x.numpy() for name, x in checked_program(program).state_dict(mode).items()}
         for mode in ("param", "opt")
     )
     for index, optimizer in enumerate(optimizers_of(program._tracer)):
@@ -86,7 +87,7 @@ def _check_complete(names: Sequence[str], found: Mapping[str, object], where: st
 def set_program_state(program: Program, state_dict: Mapping[str, HostArray | Tensor]) -> None:
     """Do `program.set_state_dict`, and restore the learning rates that no schedule sets."""
     rates = {k: x for k, x in state_dict.items() if k.startswith("learning_rate_")}
-    state = _checked(program)._state()
+    state = checked_program(program)._state()
     values = {k: x for k, x in state_dict.items() if k in state or k not in rates}
     assign_state(state, values, global_scope())
     for index, optimizer in enumerate(optimizers_of(program._tracer)):
@@ -105,7 +106,7 @@ def load(
     var_list: Sequence[Tensor] | None = None,
 ) -> None:
     """Give the state of `program`, or only `var_list`, the values that `save` wrote."""
-    saved, state = load_program_state(model_path, var_list), _checked(program)._state()
+    saved, state = load_program_state(model_path, var_list), checked_program(program)._state()
     if var_list is None:
         _check_complete(list(state), saved, _stem(model_path))
     wanted = {k: x for k, x in saved.items() if k in state or k.startswith("learning_rate_")}
@@ -117,7 +118,7 @@ def _chosen(
     predicate: Callable[[Tensor], bool] | None,
 ) -> dict[str, Tensor]:  # fmt: skip
     if variables is None:
-        state = _checked(program or default_main_program())._state()
+        state = checked_program(program or default_main_program())._state()
         variables = list(filter(predicate, state.values()) if predicate else state.values())
     return {x.name: x for x in sorted(variables, key=lambda x: x.name)}
 
@@ -147,8 +148,9 @@ def save_vars(
                 write_record(to_host(global_scope().holder(chosen[name])), file)
 
 
-def read_records(source: Source, names: Sequence[str], what: str) -> dict[str, HostArray]:
-    """Return one array for each name from `source`, which must hold no more."""
+def read_records(file: IO[bytes], names: Sequence[str], what: str) -> dict[str, HostArray]:
+    """Return one array for each name from `file`, which must hold no more."""
+    source = Source(file)
     try:
         arrays = {name: read_record(source) for name in names}
     except FormatError as error:
@@ -172,7 +174,7 @@ def load_vars(
     values: dict[str, HostArray] = {}
     for path, names in _groups(dirname, list(chosen), filename).items():
         with path.open("rb") as file:
-            values |= read_records(Source(file), names, repr(str(path)))
+            values |= read_records(file, names, repr(str(path)))
     assign_state(chosen, values, global_scope())
 
 

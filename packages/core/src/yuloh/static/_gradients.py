@@ -10,6 +10,7 @@ from yuloh._engine.modes import tracing
 from yuloh._engine.programs import tracer_of, training_only
 from yuloh._engine.public import public
 from yuloh._tensor import Tensor
+from yuloh._tensor.gradients import open_ended
 from yuloh.static._program import default_main_program, program_with
 
 Variables: TypeAlias = Collection[Tensor | str]
@@ -53,7 +54,7 @@ def gradients(
         )
     for x, grad in zip(xs, grads, strict=True):
         if grad is not None and tracer is not None:
-            tracer.note_name(grad, x.grad_name)
+            tracer.note_name(open_ended(grad), x.grad_name)
     return grads
 
 

@@ -22,6 +22,7 @@ from yuloh._ops.scans import cumsum
 from yuloh._ops.slicing import concat
 from yuloh._ops.value_checks import within
 from yuloh._tensor import Tensor
+from yuloh._tensor.gradients import open_ended
 from yuloh.nn.functional import sigmoid
 from yuloh.static._program import program_in_use
 from yuloh.utils import unique_name
@@ -36,7 +37,8 @@ def accuracy(
     total: Tensor | None = None,
 ) -> Tensor:
     """Do `metric.accuracy`."""
-    return metric.accuracy(input, label, k, correct, total)
+    share = metric.accuracy(input, label, k, correct, total)
+    return share if input.stop_gradient else open_ended(share)
 
 
 def _counter(key: str, shape: Shape, dtype: DType) -> Tensor:
