@@ -213,6 +213,8 @@ def resolve(value: T, known: Mapping[Dim, int], done: dict[Factor, float] | None
             elif factor not in done:
                 operands = cast("tuple[int, ...]", resolve(factor.operands, known, done))
                 done[factor] = deferred(cast("Callable[..., int]", factor.function), *operands)
+                if is_open(done[factor]):  # it is no more a whole number than it was
+                    done[factor] = cast(int, _opaque(factor._replace(operands=operands)))
             for _ in range(power):
                 term = term * done[factor]
         total = total + term
