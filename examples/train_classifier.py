@@ -21,7 +21,7 @@ from numpy.typing import NDArray
 
 import yuloh
 from yuloh import nn
-from yuloh.io import DataLoader, Dataset
+from yuloh.io import DataLoader, Dataset, DistributedBatchSampler
 
 DIGITS = Path(__file__).resolve().parent / "digits" / "digits.csv.gz"
 Bytes = NDArray[np.uint8]
@@ -67,12 +67,12 @@ def run(train: Images, test: Images, epochs: int, weights: Path, export: Path | 
 
     # Train. `fit` advances the schedule after each batch.
     network = make_network(channels, height, width, classes)
-    batches = DataLoader(train, batch_size=64, shuffle=True)
-    schedule = yuloh.optimizer.lr.OneCycleLR(0.003, total_steps=epochs * len(batches))
+    steps = len(DistributedBatchSampler(train, batch_size=64))  # fewer for each rank of a job
+    schedule = yuloh.optimizer.lr.OneCycleLR(0.003, total_steps=epochs * steps)
     optimizer = yuloh.optimizer.AdamW(schedule, parameters=network.parameters())
     model = yuloh.Model(network)
     model.prepare(optimizer, nn.CrossEntropyLoss(), yuloh.metric.Accuracy())
-    model.fit(batches, epochs=epochs, log_freq=100)
+    model.fit(train, batch_size=64, epochs=epochs, log_freq=100)
     accuracy = model.evaluate(test, batch_size=256, verbose=0)["acc"]
 
     # Save the weights, load them into a new network, and let that one predict.

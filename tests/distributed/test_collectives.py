@@ -1,6 +1,7 @@
 """Every collective on real ranks, against NumPy."""
 
 import datetime
+import os
 import time
 
 import ml_dtypes
@@ -13,6 +14,7 @@ from distributed.ranks import on_ranks
 from support import assert_close, leaf, values_of
 from yuloh._engine.execution import trace
 from yuloh.distributed import _functional as functional
+from yuloh.distributed import rpc
 
 RANK, SIZE = dist.get_rank(), dist.get_world_size()
 DTYPES = "bool uint8 int8 int16 int32 int64 float16 bfloat16 float32 float64 complex64 complex128"
@@ -283,3 +285,45 @@ def test_a_lone_process_is_a_world_of_one():
 def test_bad_calls(call, error, message):
     with pytest.raises(error, match=message):
         call(yuloh.ones([2]))
+
+
+def relayed(name, x):
+    return rpc.rpc_sync(name, yuloh.add, args=(x, x))
+
+
+@on_ranks(2)
+def test_remote_calls():
+    rpc.init_rpc(f"worker{RANK}", RANK, 2, "127.0.0.1:8001")
+    me, other = f"worker{RANK}", f"worker{1 - RANK}"
+    assert [worker.name for worker in rpc.get_all_worker_infos()] == ["worker0", "worker1"]
+    assert rpc.rpc_sync(other, rpc.get_current_worker_info) == rpc.get_worker_info(other)
+    futures = [rpc.rpc_async(other, relayed, (me, yuloh.full([50_000], i))) for i in range(5)]
+    assert [future.wait()[-1].item() for future in futures] == [0, 2, 4, 6, 8]
+    with pytest.raises(ZeroDivisionError, match=f"raised on {other}"):
+        rpc.rpc_sync(other, divmod, (1, 0))
+    with pytest.raises(TimeoutError, match=other):
+        rpc.rpc_sync(other, time.sleep, (0.5,), timeout=0.05)
+    with pytest.raises(ValueError, match="no worker is named"):
+        rpc.rpc_sync("nobody", print)
+    rpc.shutdown()
+    dist.gloo_init_parallel_env(RANK, 2, "127.0.0.1:8001")
+    dist.gloo_barrier()
+    dist.gloo_release()
+
+
+@pytest.mark.skipif("YULOH_TEST_LARGE" not in os.environ, reason="it needs 10 GiB of memory")
+@on_ranks(2)
+def test_buffers_over_two_gibibytes():
+    x = yuloh.full([(1 << 31) + 8], RANK + 1, "int8")
+    dist.all_reduce(x)
+    assert (x[0].item(), x[-1].item()) == (3, 3)
+    x[-1] = 5 + RANK
+    dist.broadcast(x, 1)
+    assert x[-1].item() == 6
+    x[-1] = 7 + RANK
+    dist.recv(x, 0) if RANK else dist.send(x, 1)
+    assert x[-1].item() == 7
+    x[-1] = 9 + RANK
+    sizes = [[0, len(x)], [len(x), 0]][RANK]
+    dist.alltoall_single(x, x, sizes, sizes)
+    assert x[-1].item() == 10 - RANK

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import os
 import re
 from typing import Final, TypeAlias
 
@@ -102,7 +103,10 @@ def as_place(value: PlaceLike | None) -> Place:
     match = re.fullmatch(r"(cpu|gpu|cuda)(?::(\d+))?", str(value).lower())
     if not match:
         raise ValueError(f"{value!r} is not a device; use 'cpu', 'gpu' or 'gpu:N'")
-    return CPU if match[1] == "cpu" else _the(CUDAPlace(int(match[2] or 0)))
+    if match[1] == "cpu":
+        return CPU
+    own = os.environ.get("FLAGS_selected_gpus", "").partition(",")[0]  # noqa: SIM112  # of a rank
+    return _the(CUDAPlace(int(match[2] or own or 0)))
 
 
 def set_default_place(place: Place) -> None:

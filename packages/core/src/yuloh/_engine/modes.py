@@ -77,6 +77,12 @@ def eagerly() -> contextlib.AbstractContextManager[None]:
     return tracing(None)
 
 
+def interception() -> Callable[[], contextlib.AbstractContextManager[None]]:
+    """Return a way to run code later under the autocast, and such, that is in force now."""
+    interceptors = modes.interceptors
+    return lambda: intercepting(*interceptors)
+
+
 def intercepting(*interceptors: Interceptor) -> contextlib.AbstractContextManager[None]:
     """Show operations to exactly these interceptors, the last one first."""
     return _switched(modes.tracer, interceptors)

@@ -24,6 +24,7 @@ from yuloh.nn._clip import Pairs, rescaled, sum_of_squares
 from yuloh.optimizer._checks import count, real, require
 from yuloh.optimizer._optimizer import Optimizer, program_of
 from yuloh.optimizer._update import skipping, updating
+from yuloh.optimizer._wrapper import OptimizerWrapper
 
 T = TypeVar("T")
 _FLOAT32: Final = np.finfo(np.float32)
@@ -98,6 +99,9 @@ class AmpScaler:
         if stage is not OptimizerState.INIT:
             done = "step" if stage is OptimizerState.STEPPED else "unscale_"
             raise RuntimeError(f"{done} has been called for this optimizer since the last update")
+        wrapper = optimizer if isinstance(optimizer, OptimizerWrapper) else None
+        if wrapper is not None:
+            wrapper._collect_once()
         with updating():
             inverse, sizes = 1 / reshaped(self._scale, ()), []
             for param in optimizer._parameter_list:
@@ -105,8 +109,9 @@ class AmpScaler:
                     grad = rescaled(grad, inverse)
                     set_grad_state(param, grad)
                     sizes.append(sum_of_squares(grad))
-            if sizes:
-                self._overflows[id(optimizer)] = ~(functools.reduce(ADD.binary, sizes) < np.inf)
+            if sizes or wrapper is not None:  # other processes may have gradients
+                overflow = ~(functools.reduce(ADD.binary, sizes or [inverse]) < np.inf)
+                self._overflows[id(optimizer)] = wrapper.agree(overflow) if wrapper else overflow
         self._stages[id(optimizer)] = OptimizerState.UNSCALED
 
     def _unless_overflow(self, optimizer: Optimizer, step: Callable[[], T]) -> T | None:

@@ -13,6 +13,7 @@ from typing import Literal, TypeAlias, get_args
 import numpy as np
 
 from yuloh._engine.errors import check_choice
+from yuloh._job import job_position
 from yuloh.callbacks._callback import Callback, Logs
 from yuloh.optimizer import lr
 
@@ -31,7 +32,8 @@ class ModelCheckpoint(Callback):
         self.epoch: int = 0
 
     def _save(self, name: str) -> None:
-        if self.save_dir:
+        copy = getattr(self.model, "_replicas", None) is not None and job_position().rank > 0
+        if self.save_dir and not copy:
             self.model.save(os.path.join(self.save_dir, name))
 
     def on_epoch_begin(self, epoch: int | None = None, logs: Logs | None = None) -> None:

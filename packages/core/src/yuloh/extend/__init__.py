@@ -26,7 +26,7 @@ from yuloh._engine.elementwise import Elementwise
 from yuloh._engine.errors import check_choice
 from yuloh._engine.grads import read_grad
 from yuloh._engine.kernels import register_kernel
-from yuloh._engine.modes import eagerly, is_tracing
+from yuloh._engine.modes import eagerly, interception, is_tracing
 from yuloh._engine.mutation import inplace, rebind, write, write_by
 from yuloh._engine.op import Op, Primitive
 from yuloh._engine.promotion import Signature, int_to_float, only, promote, to_bool
@@ -43,6 +43,7 @@ from yuloh._engine.tensor import (
 )
 from yuloh._engine.views import View, reshaped, stretched
 from yuloh._formats.export.rules import export_rule, foreign
+from yuloh._job import job_position
 from yuloh._ops.lengths import numbers_of
 from yuloh._ops.lookup import in_range
 from yuloh._ops.nn.geometry import Padding, padding_for, parsed_padding, per_axis
@@ -94,8 +95,10 @@ __all__ = [
     "in_range",
     "inplace",
     "int_to_float",
+    "interception",
     "is_open",
     "is_tracing",
+    "job_position",
     "numbers_of",
     "on_gradient",
     "only",

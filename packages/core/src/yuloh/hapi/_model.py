@@ -32,6 +32,7 @@ from yuloh.hapi._batches import (
     step_count,
 )
 from yuloh.hapi._precision import AmpConfigs, Precision
+from yuloh.hapi._replicas import Replicas, replicas_of, shared_out, undivided
 from yuloh.hapi._summary import ParameterCounts, summary
 from yuloh.hapi._trial import Described, DTypes, InputSize, tensors_in
 from yuloh.io._common import count
@@ -113,6 +114,8 @@ class Model:
             raise TypeError(f"loss must be a function or an instance of a Layer, not {loss!r}")
         self._precision = Precision(amp_configs, self.network, optimizer)
         self._optimizer, self._loss, self._metrics = optimizer, loss, chosen
+        self._replicas: Replicas | None = None  # or the old ones would go on averaging
+        self._replicas = replicas_of(self.network, optimizer)
 
     def parameters(self, *args: bool, **kwargs: bool) -> list[Parameter]:
         """Return the parameters of the network."""
@@ -219,6 +222,11 @@ class Model:
         losses = () if self._loss is None else result[0] if self._metrics else result
         return np.array([np.mean(loss) for loss in losses], np.float64)
 
+    def _stops(self) -> bool:
+        if self._replicas is not None:
+            self.stop_training = self._replicas.any(self.stop_training)
+        return self.stop_training
+
     def _train_pass(
         self, batches: Iterable[object], steps: int | None, told: list[Callback]
     ) -> Logs:
@@ -233,10 +241,12 @@ class Model:
             losses = self._losses(self.train_batch(inputs, labels, not pending))
             logs = self._logs(losses) | {"step": step, "batch_size": sample_count(inputs)}
             _tell(told, "train_batch_end", step, logs)
-            if self.stop_training:
+            if self._stops():
                 break
         if pending:
             self._update(self._prepared_optimizer())
+        if self._replicas is not None:
+            self._replicas.share_statistics()
         if not logs:
             raise ValueError(
                 "Model: the training data gave no batch. It is empty, is smaller than a batch that "
@@ -250,7 +260,7 @@ class Model:
         for metric in self._metrics:
             metric.reset()
         logs: Logs = {}
-        sums, samples = np.zeros(1), 0
+        sums, samples, batches = np.zeros(1), 0, undivided(batches)
         _tell(told, "eval_begin", {"steps": step_count(batches, limit), "metrics": self._names()})
         for step, batch in enumerate(itertools.islice(batches, limit)):
             _tell(told, "eval_batch_begin", step, logs)
@@ -310,13 +320,16 @@ class Model:
 
         A `Dataset` is batched as the arguments say; a `DataLoader` brings its own settings. The
         model is evaluated after epoch 0 and each `eval_freq` more. A schedule advances with every
-        batch, unless `callbacks` has a `LRScheduler` that says otherwise.
+        batch, unless `callbacks` has a `LRScheduler` that says otherwise. The ranks of a job
+        share out a `Dataset`, each taking batches of `batch_size`, and average their gradients.
         """
         self._prepared_optimizer()
         count(self, "epochs", epochs, 0)
         count(self, "eval_freq", eval_freq)
         left = None if num_iters is None else count(self, "num_iters", num_iters)
         training = batches_of(train_data, batch_size, num_workers, shuffle, drop_last)
+        if self._replicas is not None and training is not train_data:
+            training = shared_out(training, shuffle)
         held_out = None if eval_data is None else batches_of(eval_data, batch_size, num_workers)
         steps = step_count(training)
         if left is not None:
@@ -339,9 +352,10 @@ class Model:
                     _tell(told, "epoch_end", epoch, logs)
                     if held_out is not None and epoch % eval_freq == 0:
                         logs = self._eval_pass(held_out, None, told)
-                    if self.stop_training or left == 0:
+                    if self._stops() or left == 0:
                         break
                 _tell(told, "train_end", logs)
+                self._stops()  # every rank may then read what the first has saved
             finally:
                 self._accumulate = 1
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import os
 from collections.abc import Iterable, Iterator, Sequence, Sized
 from typing import Any, Generic
 
@@ -11,6 +10,7 @@ import numpy as np
 from typing_extensions import TypeVar
 
 from yuloh._array.protocol import HostArray
+from yuloh._job import job_position
 from yuloh._ops.generators import Generator
 from yuloh._tensor import Tensor
 from yuloh.io._common import count, shuffler
@@ -217,9 +217,9 @@ class DistributedBatchSampler(BatchSampler):
     ) -> None:
         super().__init__(dataset, None, shuffle, batch_size, drop_last)
         if num_replicas is None:
-            num_replicas = int(os.environ.get("PADDLE_TRAINERS_NUM", "1"))
+            num_replicas = job_position().size
         if rank is None:
-            rank = int(os.environ.get("PADDLE_TRAINER_ID", "0"))
+            rank = job_position().rank
         self.dataset: Sized = dataset
         self.nranks: int = count(self, "num_replicas", num_replicas)
         self.local_rank: int = count(self, "rank", rank, 0)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
 from typing import ClassVar, Literal
 
@@ -213,7 +214,10 @@ def _activation(name: str) -> Callable[[Tensor], Tensor] | None:
 
 
 class SyncBatchNorm(_BatchNormBase):
-    """Batch normalisation over the batches of all processes. With one, it is the ordinary kind."""
+    """Batch normalisation over the batches of all processes.
+
+    Before `distributed.init_parallel_env`, or in a lone process, it is the ordinary kind.
+    """
 
     def __init__(
         self,
@@ -239,7 +243,15 @@ class SyncBatchNorm(_BatchNormBase):
                 )
 
     def forward(self, x: Tensor) -> Tensor:
-        return super().forward(x)
+        joined = sys.modules.get("yuloh.distributed")
+        learns = self.training if self._use_global_stats is None else not self._use_global_stats
+        if not (learns and joined and joined.is_initialized() and joined.get_world_size() > 1):
+            return super().forward(x)
+        result: Tensor = joined.parallel.sync_batch_norm(
+            x, self._mean, self._variance, self.weight, self.bias, self._momentum, self._epsilon,
+            axis=-1 if is_last(self._data_format) else 1,
+        )  # fmt: skip
+        return result
 
     @classmethod
     def convert_sync_batchnorm(cls, layer: Layer) -> Layer:

@@ -1,6 +1,18 @@
 """Training on several processes and hosts: MPI for tensors in main memory, NCCL for GPUs."""
 
-from yuloh.distributed import auto_parallel, checkpoint, communication, fleet, fsdp, io, stream
+from yuloh.distributed import (
+    auto_parallel,
+    checkpoint,
+    collective,
+    communication,
+    fleet,
+    fsdp,
+    io,
+    parallel,
+    rpc,
+    sharding,
+    stream,
+)
 from yuloh.distributed._collectives import (
     all_gather,
     all_reduce,
@@ -15,6 +27,7 @@ from yuloh.distributed._collectives import (
     wait,
 )
 from yuloh.distributed._files.datasets import InMemoryDataset, QueueDataset
+from yuloh.distributed._gloo import gloo_barrier, gloo_init_parallel_env, gloo_release
 from yuloh.distributed._group import (
     Group,
     destroy_process_group,
@@ -91,10 +104,16 @@ from yuloh.distributed.checkpoint import (
     save_state_dict,
     shard_weight,
 )
+from yuloh.distributed.fleet.base.topology import ParallelMode
+from yuloh.distributed.fleet.layers.mpu.mp_layers import split
+from yuloh.distributed.launch import launch
+from yuloh.distributed.parallel import DataParallel
+from yuloh.distributed.spawn import spawn
 
 __all__ = [
     "ColWiseParallel",
     "ContextParallel",
+    "DataParallel",
     "DistAttr",
     "DistModel",
     "Group",
@@ -102,6 +121,7 @@ __all__ = [
     "LocalLayer",
     "P2POp",
     "ParallelEnv",
+    "ParallelMode",
     "Partial",
     "Placement",
     "PrepareContextParallel",
@@ -138,6 +158,7 @@ __all__ = [
     "broadcast_object_list",
     "build_sharded_state_dict",
     "checkpoint",
+    "collective",
     "communication",
     "destroy_process_group",
     "dtensor_from_fn",
@@ -151,16 +172,21 @@ __all__ = [
     "get_mesh",
     "get_rank",
     "get_world_size",
+    "gloo_barrier",
+    "gloo_init_parallel_env",
+    "gloo_release",
     "init_parallel_env",
     "io",
     "irecv",
     "is_available",
     "is_initialized",
     "isend",
+    "launch",
     "load_merged_state_dict",
     "load_state_dict",
     "local_map",
     "new_group",
+    "parallel",
     "parallelize",
     "recv",
     "recv_object_list",
@@ -168,6 +194,7 @@ __all__ = [
     "reduce_scatter",
     "reshard",
     "restart_process_group",
+    "rpc",
     "save_state_dict",
     "scatter",
     "scatter_object_list",
@@ -181,7 +208,10 @@ __all__ = [
     "shard_scaler",
     "shard_tensor",
     "shard_weight",
+    "sharding",
     "shutdown_process_group",
+    "spawn",
+    "split",
     "stream",
     "to_distributed",
     "to_static",

@@ -146,7 +146,7 @@ def default_group() -> Group:
     """Return the group of all ranks. Its first use joins the job, which takes them all."""
     if 0 not in _groups:
         if _job.world_size() > 1:
-            if _on_gpu():
+            if yuloh.get_device() == "gpu:0":
                 yuloh.set_device(f"gpu:{_job.ParallelEnv().device_id}")
             world()
         _groups[0] = _group(0, open_channel(range(_job.world_size())))
@@ -172,6 +172,12 @@ def group_of(ranks: Sequence[int]) -> Group:
         default_group()
         _shared[key] = _group(-1, open_channel(_checked(key), purpose="shared"))
     return _shared[key]
+
+
+def check_backend(backend: str | None) -> None:
+    """Refuse the name of a backend that nothing here stands in for."""
+    if backend is not None and str(backend).lower() not in _BACKENDS:
+        raise ValueError(f"backend must be one of {_BACKENDS}, not {backend!r}")
 
 
 def refuse_nccl_config(config: object) -> None:
@@ -226,8 +232,7 @@ def new_group(
     it is a number). Whichever `backend` is named, each tensor travels by that of its device.
     """
     refuse_nccl_config(nccl_config)
-    if backend is not None and str(backend).lower() not in _BACKENDS:
-        raise ValueError(f"new_group: backend must be one of {_BACKENDS}, not {backend!r}")
+    check_backend(backend)
     if nccl_comm_init_option not in (0, 1):
         raise ValueError(
             f"new_group: nccl_comm_init_option must be 0 or 1, not {nccl_comm_init_option}"

@@ -7,43 +7,35 @@ import os
 import socket
 from typing import Final
 
-# The variables of each starter: the rank, the number of ranks, and the rank on this host.
-_STARTERS: Final = (
-    ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_RANK"),
-    ("PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID"),
-    ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_LOCALID"),
-    ("PADDLE_TRAINER_ID", "PADDLE_TRAINERS_NUM", "PADDLE_LOCAL_RANK"),
-)
+from yuloh.extend import job_position
+
 _HALF_AN_HOUR: Final = 1800.0
-
-
-def _number(name: str) -> int:
-    text = os.environ[name]
-    if not text.strip().isdecimal():
-        raise ValueError(f"{name} must be a whole number, not {text!r}")
-    return int(text)
-
-
-def _position() -> tuple[int, int]:
-    for rank, size, _ in _STARTERS:
-        if rank in os.environ and size in os.environ:
-            return _number(rank), _number(size)
-    return 0, 1
 
 
 def world_rank() -> int:
     """Return the number of this process in the job."""
-    return _position()[0]
+    return job_position().rank
 
 
 def world_size() -> int:
     """Return the number of processes in the job."""
-    return _position()[1]
+    return job_position().size
 
 
 def local_rank() -> int:
     """Return the number of this process among those on its host."""
-    return next((_number(name) for *_, name in _STARTERS if name in os.environ), world_rank())
+    return job_position().local_rank
+
+
+def check_position(rank: int | None, size: int | None, endpoint: str | None = None) -> None:
+    """Refuse a rank or a size that is not the job's, and an endpoint that is not one."""
+    if rank not in (None, world_rank()) or size not in (None, world_size()):
+        raise ValueError(
+            f"this is rank {world_rank()} of {world_size()}, not {rank} of {size}. Start the ranks "
+            "with launch, spawn or mpiexec; they cannot find each other by an address."
+        )
+    if endpoint is not None and not endpoint.rpartition(":")[2].isdecimal():
+        raise ValueError(f"{endpoint!r} is not HOST:PORT")
 
 
 def default_timeout() -> float:

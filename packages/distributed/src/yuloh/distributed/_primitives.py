@@ -7,6 +7,7 @@ state, handed from each collective to the next, so that none is dropped, merged 
 from __future__ import annotations
 
 import contextlib
+import contextvars
 import importlib
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -23,6 +24,8 @@ from yuloh.extend import ArrayType, HostArray, Spec
 Counts: TypeAlias = tuple[int, ...]
 Grads: TypeAlias = "tuple[Tensor | None, ...]"
 _tokens: Final[dict[object, Tensor]] = {}
+# A traced backward pass may change no state. It needs no token, as it reads all that it computes.
+_in_gradient: Final = contextvars.ContextVar("in_gradient", default=False)
 
 
 def token_at(place: extend.Place) -> Tensor:
@@ -51,7 +54,11 @@ class Collective(extend.Primitive):
 
         def vjp(g: Grads, _needs: object, *saved: object, **attrs: object) -> Grads:
             x_and_y = saved[::2] if saves_values else ()
-            return (None if grad is None else grad(g[0], *x_and_y, **attrs)), None
+            before = _in_gradient.set(True)
+            try:
+                return (None if grad is None else grad(g[0], *x_and_y, **attrs)), None
+            finally:
+                _in_gradient.reset(before)
 
         super().__init__(
             name,
@@ -68,7 +75,7 @@ class Collective(extend.Primitive):
         """Return the results. `at` is the device, for a call without tensors."""
         token = token_at(at or args[0].place)
         *results, after = self.many(*args, token, **attrs)
-        if extend.is_tracing():
+        if extend.is_tracing() and not _in_gradient.get():
             extend.write(token, after)
         return results
 

@@ -10,6 +10,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Collection, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Final
 
 from yuloh.distributed import _job
@@ -27,6 +28,14 @@ _POLLS: Final = 8  # in a row, since each moves a long message on by only one pi
 _READ_NOTES: Final = 0.2  # seconds between two looks at what other ranks have told this one
 _GRACE: Final = 2.0  # for what a rank sent before it left
 _LEFT: Final = "left"
+_STUCK: Final = "stuck"
+
+
+def _mark(name: str) -> None:
+    """Tell our own starters how far this rank has got, so that they notice one that just exits."""
+    if folder := os.environ.get("YULOH_LAUNCHED"):
+        with contextlib.suppress(OSError):
+            Path(folder, name).touch()
 
 
 def named(ranks: Collection[int]) -> str:
@@ -99,6 +108,10 @@ class World:
                 self._heard.add((status.source, message.recv()))
             return {r for r in ranks if r != self.rank and (r, note) not in self._heard}
 
+    def departed(self, ranks: Collection[int]) -> set[int]:
+        """Return those of `ranks` whose programs have ended."""
+        return set(ranks) - self._silent(ranks, _LEFT) - {self.rank}
+
     def wait(
         self,
         done: Callable[[], bool],
@@ -126,7 +139,7 @@ class World:
                 self._tell(peers, meeting)
                 told = True
             next_look = waited + _READ_NOTES
-            gone = set(peers) - self._silent(peers, _LEFT) - {self.rank}
+            gone = self.departed(peers)
             if gone:
                 patience = min(patience, waited + _GRACE)
             if waited > patience and not done():
@@ -142,8 +155,14 @@ class World:
     def _leave(self) -> None:
         from mpi4py import MPI
 
-        if os.getpid() != self._pid or FAILED in os.environ or self._gave_up or MPI.Is_finalized():
+        if os.getpid() != self._pid or FAILED in os.environ:
             return
+        if not MPI.Is_finalized() and self._say_goodbye() and self._owns_mpi:
+            MPI.Finalize()
+        _mark(f"left.{self.rank}")
+
+    def _say_goodbye(self) -> bool:
+        """Wait until all ranks are leaving. Return whether none has a request that is stuck."""
         for finish in self.before_leaving:
             finish()
         everyone = range(self.comm.size)
@@ -152,12 +171,12 @@ class World:
         while self.unfinished and time.monotonic() < patience:
             self.keep(())
             time.sleep(_SPIN)
+        self._tell(everyone if self._gave_up else (), _STUCK)
         self._tell(everyone, _LEFT)
         while self._silent(everyone, _LEFT):  # `Finalize` would spin for as long as others work
             time.sleep(_LONGEST_NAP)
             self.keep(())
-        if self._owns_mpi:
-            MPI.Finalize()
+        return not self._gave_up and all(note != _STUCK for _, note in self._heard)
 
 
 _world: World | None = None
@@ -175,6 +194,7 @@ def _join() -> World:
         # Even inside a transfer, a rank that gets nowhere lets another have its core.
         os.environ.setdefault("MPIR_CVAR_CH4_PROGRESS_THROTTLE", "1")
         os.environ.setdefault("MPIR_CVAR_CH4_PROGRESS_THROTTLE_NO_PROGRESS_COUNT", "512")
+    _mark("joining")
     # MPI's start waits for every rank, and nothing but this can interrupt it.
     faulthandler.dump_traceback_later(max(_job.default_timeout(), 60), exit=True, file=2)
     try:
