@@ -141,6 +141,7 @@ cdouble: _typing.Final = complex128
 
 # Subpackages, and these names from them, load on first use.
 _ELSEWHERE = {
+    "DataParallel": "yuloh._data_parallel",
     "batch": "yuloh.reader",
     "ParamAttr": "yuloh.nn._param_attr",
     "create_parameter": "yuloh.nn._param_attr",
@@ -230,6 +231,7 @@ if _typing.TYPE_CHECKING:
     from yuloh import utils as utils
     from yuloh import version as version
     from yuloh import vision as vision
+    from yuloh._data_parallel import DataParallel as DataParallel
     from yuloh.amp import autocast as autocast
     from yuloh.amp import get_autocast_cpu_dtype as get_autocast_cpu_dtype
     from yuloh.amp import get_autocast_dtype as get_autocast_dtype
