@@ -158,15 +158,19 @@ class ShardedOptimizer(surgery.OptimizerWrapper):
         if self._sliced:
             with yuloh.no_grad():
                 return _mapped(state, lambda k, x: slots[k][0].gathered(x) if slots[k][1] else x)
-        parts = gathered(state, self._group)
-        masters = {k: v for part in parts for k, v in part.get(_MASTERS, {}).items()}
-        merged = {key: value for part in parts for key, value in part.items()}
+        # Generated names may differ between ranks, but the order of the slots does not.
         self._whole._multi_precision = self.inner._multi_precision
-        # The order of the parameters is how a state is matched to a model with other names.
-        merged = {
-            key: merged[key] for key in surgery.saved_slots(self._whole) if key in merged
-        } | merged
-        return merged | {_MASTERS: masters} if masters else merged
+        keys, masters = list(surgery.saved_slots(self._whole)), state.pop(_MASTERS, {})
+        own = {
+            index: (key in masters, masters[key] if key in masters else state[key])
+            for index, key in enumerate(keys)
+            if key in slots and (key in masters or key in state)
+        }
+        whole = {key: value for key, value in state.items() if key not in slots}
+        found = {index: slot for part in gathered(own, self._group) for index, slot in part.items()}
+        for index, (is_master, x) in sorted(found.items()):
+            (whole.setdefault(_MASTERS, {}) if is_master else whole)[keys[index]] = x
+        return whole
 
     def _load_whole(self, state: Mapping[str, Any]) -> None:
         # An optimizer over the whole parameters knows how to match names that have changed.
