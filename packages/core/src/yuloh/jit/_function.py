@@ -129,7 +129,7 @@ class StaticFunction(Generic[P, R]):
         """Add the function's operations to the graph that is being built."""
         function, watch = self.__wrapped__, current.watch
         if watch is not None:
-            return (callee(function) if watch.rewrites else function)(*args, **kwargs)  # type: ignore[no-any-return]
+            return (callee(function) if watch.rewrites else function)(*args, **kwargs)
         with as_type_error(), Watch(rewrites=True).active():
             result: R = callee(function)(*args, **kwargs)
         return result

@@ -107,8 +107,8 @@ class _Flow(_Calls):
         return [*self._declared(self._outer), *own]
 
     def _declared(self, shared: set[str]) -> list[ast.stmt]:
-        found = [ast.Global(sorted(self._globals)), ast.Nonlocal(sorted(shared - self._globals))]
-        return [statement for statement in found if statement.names]
+        found = {ast.Global: self._globals, ast.Nonlocal: shared - self._globals}
+        return [kind(sorted(names)) for kind, names in found.items() if names]
 
     def _function(self, kind: str, body: Sequence[ast.stmt], *parameters: str) -> ast.FunctionDef:
         shared = self._declared(_assigned(body) | self._outer)
@@ -188,7 +188,8 @@ class _Flow(_Calls):
     def visit_Global(self, _: ast.stmt) -> ast.stmt:
         return ast.Pass()
 
-    visit_Nonlocal = visit_Global
+    def visit_Nonlocal(self, _: ast.stmt) -> ast.stmt:
+        return ast.Pass()
 
     def visit_BoolOp(self, node: ast.BoolOp) -> ast.AST:
         self.generic_visit(node)

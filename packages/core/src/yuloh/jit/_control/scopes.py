@@ -35,7 +35,7 @@ class _Leaves(ResultOutliner):
 
     def outline(self, value: Any) -> Outline:
         if isinstance(value, Tensor | TensorArray | Dim) or type(value) in (bool, int, float):
-            self.tensors.append(value)  # type: ignore[arg-type]  # see the docstring
+            self.tensors.append(value)
             return len(self.tensors) - 1
         return super().outline(value)
 
@@ -236,7 +236,7 @@ class Scope:
 
     def grow(self, grows: Grows) -> None:
         """Put a tensor array wherever the list is, unless an enclosing statement must do that."""
-        old = grows.place.items.owner
+        old: Any = grows.place.items.owner
         if self.watch.effects is not None and id(old) in self.watch.survey.found:
             raise self.refuse(f"it changes {grows.place}")
         if any(id(old) in survey.found for survey in self.watch.surveys[1:]):

@@ -65,7 +65,7 @@ def _compiled(node: Function, owner: str, like: types.CodeType) -> types.CodeTyp
     if owner not in like.co_freevars:  # the function must not mistake this class for its own
         outer.body.insert(0, placed(ast.Global([owner]), node))
     flags = like.co_flags & __future__.annotations.compiler_flag
-    code = compile(module, like.co_filename, "exec", flags, dont_inherit=True)
+    code: types.CodeType = compile(module, like.co_filename, "exec", flags, dont_inherit=True)
     for _ in ("outer", "class", "function"):
         code = [const for const in code.co_consts if isinstance(const, types.CodeType)][-1]
     return code.replace(co_qualname=like.co_qualname)

@@ -9,7 +9,7 @@ from typing import Any, Final, NoReturn
 
 from yuloh._array import dtypes
 from yuloh._array.callers import user_line
-from yuloh._array.dims import Dim, deferred, is_open
+from yuloh._array.dims import deferred, is_open
 from yuloh._array.places import as_place
 from yuloh._engine.basics import FILL, as_type
 from yuloh._engine.elementwise import operand
@@ -133,8 +133,8 @@ def _extreme(pick: Callable[..., Any]) -> Callable[..., Any]:
 
 def _number(kind: type) -> Callable[..., Any]:
     def convert(*args: Any, **kwargs: Any) -> Any:
-        value = args[0] if len(args) == 1 else None
-        if isinstance(value, Dim) and kind is not bool:
+        value: Any = args[0] if len(args) == 1 else None
+        if is_open(value) and kind is not bool:
             return (
                 value * 1.0 if kind is float else value if value.integral else deferred(int, value)
             )

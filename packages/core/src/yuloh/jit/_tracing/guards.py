@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Hashable, Iterable, Sized
 from itertools import chain, repeat
-from operator import attrgetter, call, is_
+from operator import attrgetter, call, getitem, is_
+from types import MappingProxyType
 from typing import Any, Final, NamedTuple
 
 from yuloh._array.protocol import HostArray
 from yuloh.jit._tracing.holders import ABSENT, Items, Table, Variable, same
 
+_ABSENT: Final = repeat(ABSENT)
 _FIELDS: Final = attrgetter("_type", "_node")
 
 
@@ -21,14 +23,37 @@ class Change(NamedTuple):
     old: object = None
 
 
+class _Values:
+    """Variables in columns, for `map`: where to look each one up, its key, and its value."""
+
+    __slots__ = ("keys", "sources", "values", "variables")
+
+    def __init__(self) -> None:
+        self.variables: Final[list[Variable]] = []
+        self.sources: Final[list[Any]] = []
+        self.keys: Final[list[Any]] = []
+        self.values: Final[list[object]] = []
+
+    def add(self, variable: Variable, source: object) -> None:
+        self.variables.append(variable)
+        self.sources.append(source)
+        self.keys.append(variable.key)
+        self.values.append(variable.before)
+
+    def change(self) -> Change | None:
+        for index, variable in enumerate(self.variables):
+            if (now := variable.get()) is not (old := self.values[index]):
+                if not same(now, old):
+                    return Change(str(variable), variable, old)
+                self.values[index] = now
+        return None
+
+
 class Guards:
     """What a trace took for granted."""
 
     def __init__(self) -> None:
-        self._variables: list[Variable] = []
-        self._getters: list[Callable[[Any, object], object]] = []
-        self._keys: list[Hashable] = []
-        self._values: list[object] = []
+        self._entries, self._others = _Values(), _Values()
         self._sized: list[Sized] = []
         self._lengths: list[int] = []
         # For each of `_sized`: its name, or else its table and the keys that must not appear.
@@ -41,15 +66,13 @@ class Guards:
         self._fields: list[tuple[object, object]] = []
         self._arrays: list[tuple[str, HostArray, tuple[object, ...]]] = []
 
-    def __len__(self) -> int:
-        return len(self._values) + len(self._sized) + len(self._items) + len(self._tensors)
-
     def value(self, table: Table, key: Hashable) -> None:
         """Guard one entry of `table`, or that there is none."""
-        self._variables.append(variable := Variable(table, key))
-        self._getters.append(table.get)
-        self._keys.append(key)
-        self._values.append(variable.before)
+        variable = Variable(table, key)
+        if key in table.before and type(table.entries) in (dict, MappingProxyType):
+            self._entries.add(variable, table.entries)
+        else:
+            self._others.add(variable, table.get)
 
     def keys(self, table: Table, matters: Callable[[Hashable], bool]) -> None:
         """Guard that `table` gains no key that `matters`."""
@@ -81,8 +104,14 @@ class Guards:
 
     def hold(self) -> bool:
         """Return whether nothing has changed."""
+        entries, others = self._entries, self._others
+        try:
+            same_entries = all(map(is_, map(getitem, entries.sources, entries.keys), entries.values))
+        except KeyError:
+            return False
         return (
-            all(map(is_, map(call, self._getters, self._keys, repeat(ABSENT)), self._values))
+            same_entries
+            and all(map(is_, map(call, others.sources, others.keys, _ABSENT), others.values))
             and list(map(len, self._sized)) == self._lengths
             and all(map(is_, chain.from_iterable(self._listed), self._items))
             and list(map(_FIELDS, self._tensors)) == self._fields
@@ -91,11 +120,8 @@ class Guards:
 
     def change(self) -> Change | None:
         """Return the first change that matters. Those that do not are taken over."""
-        for index, variable in enumerate(self._variables):
-            if (now := variable.get()) is not (old := self._values[index]):
-                if not same(now, old):
-                    return Change(str(variable), variable, old)
-                self._values[index] = now
+        if change := self._entries.change() or self._others.change():
+            return change
         for index, (sized, growth) in enumerate(zip(self._sized, self._growth, strict=True)):
             if len(sized) != self._lengths[index]:
                 if isinstance(growth, str):

@@ -11,7 +11,7 @@ from typing import Any, Final, TypeAlias
 
 import numpy as np
 
-from yuloh._array.dims import Dim
+from yuloh._array.dims import Dim, is_open
 from yuloh._array.places import Place
 from yuloh._engine.basics import copy
 from yuloh._engine.elementwise import operand
@@ -181,7 +181,7 @@ class ResultOutliner(Outliner):
         self._found = found
 
     def outline(self, value: Any) -> Outline:
-        if isinstance(value, Dim):
+        if is_open(value):
             return self.tensor(copy(operand(value)))
         if not isinstance(value, tuple) and self._found(value):
             return self.itself(value)

@@ -61,7 +61,7 @@ class _View(NamedTuple):
     steps: list[Step]
     tracked: bool
 
-    def __call__(self, found: Tensors) -> Tensor:
+    def take(self, found: Tensors) -> Tensor:
         anchor = self.anchor(found)
         with grad_mode(self.tracked):
             return follow(anchor if self.tracked else detached(anchor), self.steps)
@@ -192,7 +192,7 @@ class Program:
             steps = steps_between(alias_of(anchor).path, alias.path)
             known = not any(True for step in steps for _ in unknowns(tuple(step.attrs.values())))
             if known and (y._node is None or alias.base is anchor):
-                return _View(source, steps, y._node is not None)
+                return _View(source, steps, y._node is not None).take
         return self._output(y)
 
     def _differentiate(self, name: str, starts: dict[Node, int]) -> Differential | None:

@@ -54,7 +54,7 @@ _PARTS: Final[dict[type, tuple[str, ...]]] = {
     staticmethod: ("__func__",),
     classmethod: ("__func__",),
 }
-_WINDOWS: Final = (
+_WINDOWS: Final[tuple[type, ...]] = (
     types.MappingProxyType, type({}.keys()), type({}.values()), type({}.items()),
 )  # fmt: skip
 
@@ -106,7 +106,7 @@ class Survey:
         self.generators: Final[list[tuple[str, Any, str, object]]] = []
         self.caches: Final[list[tuple[str, Any]]] = []
         self._objects: Final[dict[int, _Object]] = {}
-        self._names: Final = {
+        self._names: Final[dict[Origin, set[Hashable]]] = {
             origin: set[Hashable](within._names[origin] if within else ()) for origin in Origin
         }
         self._names[Origin.USER] |= {"__wrapped__", CELL}
@@ -236,7 +236,7 @@ class Survey:
             self._drain()
 
     def _instance(self, value: Any, label: str) -> Iterator[object]:
-        kind = type(value)
+        kind: Any = type(value)
         origins = _origins(kind)
         if isinstance(value, dict):
             self.dicts.append(table := Table(value, label, items=True))

@@ -192,7 +192,8 @@ class Watch:
         if code in self._special:
             self._special[code](frame)
         elif origin is Origin.USER:
-            self._enters_users(frame)
+            if "_tuple_new" not in code.co_names:  # a named tuple's, which has no file
+                self._enters_users(frame)
         elif origin is not Origin.ENGINE and code not in self._seen:
             self._seen.add(code)
             for survey in self.surveys:
