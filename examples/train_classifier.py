@@ -60,7 +60,9 @@ def make_network(channels: int, height: int, width: int, classes: int) -> nn.Lay
     )
 
 
-def run(train: Images, test: Images, epochs: int, weights: Path, export: Path | None) -> None:
+def run(
+    train: Images, test: Images, epochs: int, weights: Path, export: Path | None, compiled: bool
+) -> None:
     _, channels, height, width = train.pixels.shape
     classes = max(train.labels) + 1
     print(f"{len(train)} training and {len(test)} test images, {height}x{width}, {classes} classes")
@@ -70,7 +72,7 @@ def run(train: Images, test: Images, epochs: int, weights: Path, export: Path | 
     steps = len(DistributedBatchSampler(train, batch_size=64))  # fewer for each rank of a job
     schedule = yuloh.optimizer.lr.OneCycleLR(0.003, total_steps=epochs * steps)
     optimizer = yuloh.optimizer.AdamW(schedule, parameters=network.parameters())
-    model = yuloh.Model(network)
+    model = yuloh.Model(yuloh.jit.to_static(network) if compiled else network)
     model.prepare(optimizer, nn.CrossEntropyLoss(), yuloh.metric.Accuracy())
     model.fit(train, batch_size=64, epochs=epochs, log_freq=100)
     accuracy = model.evaluate(test, batch_size=256, verbose=0)["acc"]
@@ -196,6 +198,7 @@ def main() -> None:
     parser.add_argument("--data", type=Path, metavar="FOLDER", help="IDX files or class folders")
     parser.add_argument("--epochs", type=int, help="default: 15, or 3 from 10,000 images on")
     parser.add_argument("--device", default="cpu", help="cpu, gpu or gpu:N")
+    parser.add_argument("--compile", action="store_true", help="run the network as a graph")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument(
         "--weights", type=Path, default=here / "classifier.pdparams", metavar="FILE"
@@ -213,7 +216,7 @@ def main() -> None:
         yuloh.seed(args.seed)
         train, test = read_folder(args.data) if args.data else read_digits()
         epochs = args.epochs or (15 if len(train) < 10_000 else 3)
-        run(train, test, epochs, args.weights, args.export)
+        run(train, test, epochs, args.weights, args.export, args.compile)
     except (OSError, RuntimeError, ValueError) as error:
         sys.exit(f"error: {error}")
     except KeyboardInterrupt:

@@ -52,6 +52,10 @@ def test_the_digits_are_learned(run, tmp_path):
     assert yuloh.load(tmp_path / "classifier.pdparams")["5.weight"].shape == [128, 10]
 
 
+def test_the_compiled_network_learns(run, folder):
+    assert accuracy(run("--data", folder, "--epochs", 10, "--compile")) == 1
+
+
 def test_idx_files(run, folder):
     output = run("--data", folder, "--epochs", 10)
     assert accuracy(output) == 1

@@ -87,7 +87,9 @@ class _Branches:
             with unwatched():
                 places = scope.changes()
                 flags = [scope.name_of(place) or "" for place in places if place.get() is True]
-                kept: dict[Hashable, Place] = {p.identity: p for p in places if not scope.is_temporary(p)}
+                kept: dict[Hashable, Place] = {
+                    p.identity: p for p in places if not scope.is_temporary(p)
+                }
                 self._places |= kept
                 changes: dict[Hashable, Parts] = {None: scope.parts(value)}
                 changes |= {key: scope.parts(place.get()) for key, place in kept.items()}

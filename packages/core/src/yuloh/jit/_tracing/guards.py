@@ -106,7 +106,9 @@ class Guards:
         """Return whether nothing has changed."""
         entries, others = self._entries, self._others
         try:
-            same_entries = all(map(is_, map(getitem, entries.sources, entries.keys), entries.values))
+            same_entries = all(
+                map(is_, map(getitem, entries.sources, entries.keys), entries.values)
+            )
         except KeyError:
             return False
         return (
