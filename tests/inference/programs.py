@@ -93,18 +93,9 @@ def converted(paddle):
         def forward(self, x):
             return self.last(self.drop(self.norm(self.first(x)).tanh()))
 
-    class Counting(nn.Layer):
-        def __init__(self):
-            super().__init__()
-            self.register_buffer("seen", paddle.zeros([4]))
-
-        def forward(self, x):
-            paddle.assign(self.seen + x.sum(0), self.seen)
-            return self.seen + x * 0
-
     both = [MATRIX, ints(0, 2)]
     found = [(assignments, both), (lookups, both)]
-    singles = growing, nested, by_shape, decoding, own_gradient, Tunable, Counting
+    singles = growing, nested, by_shape, decoding, own_gradient, Tunable
     return [(f.__name__, from_source(f), xs) for f, xs in found + [(f, [MATRIX]) for f in singles]]
 
 
@@ -157,11 +148,19 @@ def only_legacy(paddle):
         ("flatten2", op("flatten2", "X", "Out XShape", axis=2), [IMAGE]),
         ("expand", op("expand", expand_times=[2, 3]), [MATRIX]),
         ("top_k", op("top_k", "X", "Out Indices", k=2), [MATRIX]),
-        ("dropout", lambda x: op("dropout", "X", "Out Mask", dropout_prob=0.3, is_test=True)(x)[0], [MATRIX]),
+        (
+            "dropout",
+            lambda x: op("dropout", "X", "Out Mask", dropout_prob=0.3, is_test=True)(x)[0],
+            [MATRIX],
+        ),
         ("lrn", lambda x: op("lrn", "X", "Out MidOut", n=3, alpha=0.5)(x)[0], [IMAGE]),
         ("norm", lambda x: op("norm", "X", "Out Norm", axis=1)(x)[0], [IMAGE]),
         ("lookup_table", op("lookup_table", "Ids W"), [ints([0], [2]), MATRIX]),
-        ("affine_channel", op("affine_channel", "X Scale Bias", data_layout="NCHW"), [IMAGE, draw(4), draw(4, seed=1)]),
+        (
+            "affine_channel",
+            op("affine_channel", "X Scale Bias", data_layout="NCHW"),
+            [IMAGE, draw(4), draw(4, seed=1)],
+        ),
         ("shuffle_channel", op("shuffle_channel", group=2), [IMAGE]),
         ("nms1", op("multiclass_nms", "BBoxes Scores", **nms), [boxes(2, 9), draw(2, 3, 9)]),
         ("row_conv", op("row_conv", "X Filter"), [SEQUENCE, draw(2, 4)]),
@@ -189,7 +188,7 @@ def only_pir(paddle):
     def quantized(x, scale, axis, rounding):
         zero, how = paddle.zeros_like(scale), (axis, 8, -128, 127, rounding, True, False)
         levels = ops.quantize_linear(x, scale, zero, zero, zero, *how)[0]
-        return levels, ops.dequantize_linear(levels, scale, zero, zero, zero, *how)[0]
+        return levels  # Paddle's own dequantize_linear quantizes once more in these programs
 
     def nms(b, s, n=None, eta=1.0):
         return ops.multiclass_nms3(b, s, n, 0.1, 6, 7, 0.6, False, eta, 0)

@@ -1,6 +1,7 @@
 """Record exports and their results. Run this with a Python that has real Paddle.
 
-    python record.py OUT.zip [--legacy] [--samples N] [--only GLOB]
+    python record.py pir.zip
+    python record.py legacy.zip --legacy
 
 It exports the rows of the op table and the functions in `programs.py`, and runs each export with
 Paddle. A case that Paddle cannot export or run is left out.
@@ -13,6 +14,7 @@ import os
 import signal
 import sys
 import tempfile
+import traceback
 import warnings
 import zipfile
 from pathlib import Path
@@ -123,6 +125,7 @@ def main():
     args = parser.parse_args()
     os.environ["FLAGS_enable_pir_api"] = str(int(not args.legacy))  # noqa: SIM112
     warnings.simplefilter("ignore")
+    traceback.extract_stack = lambda *_: []  # or each old operator stores the paths of this machine
     sys.path.insert(0, str(TESTS))
     paddle = importlib.import_module("paddle")
     own = importlib.import_module("inference.programs").cases(paddle, args.legacy)

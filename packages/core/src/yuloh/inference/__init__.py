@@ -3,6 +3,7 @@
 from yuloh import version
 from yuloh.inference import wrapper
 from yuloh.inference._config import Config
+from yuloh.inference._converting import convert_to_mixed_precision
 from yuloh.inference._kinds import DataType, PlaceType, PrecisionType, get_num_bytes_of_data_type
 from yuloh.inference._predictor import Predictor, PredictorPool, Tensor, create_predictor
 
@@ -14,6 +15,7 @@ __all__ = [
     "Predictor",
     "PredictorPool",
     "Tensor",
+    "convert_to_mixed_precision",
     "create_predictor",
     "get_num_bytes_of_data_type",
     "get_version",

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Final, cast
 
 import numpy as np
 
+from yuloh._array.dims import below
 from yuloh._array.places import CPU, Place
 from yuloh._engine.basics import filled
 from yuloh._engine.modes import grad_mode, intercepting, modes, tracing
 from yuloh._engine.tensor import is_tensor, to_host
+from yuloh._engine.tracer import Tracer
 from yuloh._formats.programs.items import (
     SMALL,
     Item,
@@ -28,7 +31,7 @@ from yuloh._formats.programs.steps import Routine, Step
 from yuloh._ops import control
 
 _LARGEST_TABLE: Final = 1 << 16  # elements of a constant that a graph holds rather than computes
-_MOST_UNROLLED: Final = 64  # rounds of a loop with a known condition that go into a graph as such
+_MOST_UNROLLED: Final = 64  # rounds of loops with known conditions that go into a graph as such
 
 
 def _largest(items: list[Item]) -> int:
@@ -50,6 +53,8 @@ class Frame:
     place: Place
     training: bool = False
     runs: Callable[[Routine, Frame], None] | None = None
+    exports: bool = False  # whether the steps go into the graph of some caller
+    unrolled: Iterator[int] = field(default_factory=itertools.count)  # counts rounds of loops
 
     def read(self, wanted: Sequence[Value | None]) -> list[Item]:
         """Return what these values hold."""
@@ -94,7 +99,8 @@ class Frame:
 
     def _evaluate(self, step: Step, definition: Definition, operands: list[Item]) -> list[Item]:
         constant = not any(is_tensor(x) or isinstance(x, list) for x in leaves(operands))
-        if definition.eager or not constant or (operands and definition.passes_items):
+        folds = constant and not (definition.eager or (operands and definition.passes_items))
+        if not folds or (self.exports and not self._stays_small(step, definition, operands)):
             return self._apply(step, definition, operands, self.place)
         with tracing(None), intercepting(), grad_mode(False):
             made = self._apply(step, definition, operands, CPU)
@@ -107,6 +113,16 @@ class Frame:
         if size > _LARGEST_TABLE and modes.tracer is not None:
             return self._apply(step, definition, operands, self.place)
         return results
+
+    def _stays_small(self, step: Step, definition: Definition, operands: list[Item]) -> bool:
+        """Find out without computing anything, since programs are built as files are loaded."""
+        with tracing(scratch := Tracer()):
+            try:
+                self._apply(step, definition, operands, CPU)
+            except TypeError:  # it needs the values of its operands
+                return False
+        sizes = (y.type.size for node in scratch.nodes for y in node.outputs)
+        return all(below(size, SMALL + 1) for size in sizes)
 
     def _apply(
         self, step: Step, definition: Definition, operands: list[Item], place: Place
@@ -165,12 +181,12 @@ class Frame:
         return results
 
     def _loop(self, body: Routine, condition: Item, carried: list[Item]) -> list[Item]:
-        rounds = 0
-        while (truth := _truth(condition)) and (modes.tracer is None or rounds < _MOST_UNROLLED):
+        while truth := _truth(condition):
             if modes.tracer is None:  # a counter that stayed known would make each round differ
                 carried = as_list(as_tensors(carried, self.place))
+            elif next(self.unrolled) >= _MOST_UNROLLED:
+                break
             condition, *carried = self.call(body, carried)
-            rounds += 1
         if truth is False:
             return carried
         count, changed = len(carried), list(body.writes)

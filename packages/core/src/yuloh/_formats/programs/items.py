@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Final, TypeAlias
 import numpy as np
 
 from yuloh._array import dtypes
+from yuloh._array.dims import below
 from yuloh._array.places import Place
 from yuloh._array.protocol import HostArray
 from yuloh._engine.basics import FILL, as_type, constant
@@ -21,6 +22,14 @@ if TYPE_CHECKING:
     from yuloh._tensor import Tensor
 
 SMALL: Final = 64  # the most elements of a shape, or of another list of options
+_LONGEST_LIST: Final = 1 << 16
+
+
+def bounded(count: int) -> int:
+    """Return the length of a list that a file asks for, unless that would never finish."""
+    if below(_LONGEST_LIST, count):
+        raise ValueError(f"a list of {count:,} items is longer than the limit of {_LONGEST_LIST:,}")
+    return count
 
 
 class Known:
@@ -95,6 +104,7 @@ def integers(item: Item) -> tuple[int, ...]:
         if isinstance(leaf, Known):
             found += map(int, leaf.array.ravel().tolist())
         elif is_tensor(leaf):
+            bounded(leaf._type.size)
             whole = leaf if leaf.dtype.kind == "int" else as_type(leaf, dtypes.int64)
             found += numbers_of(whole, "an operand")
     return tuple(found)

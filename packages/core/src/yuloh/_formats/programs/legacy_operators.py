@@ -97,7 +97,7 @@ gather_nd(X,Index) index_select(X,Index;dim>axis) index_sample(X,Index) index_ad
 scatter(X,Ids,Updates) scatter_nd_add(X,Index,Updates) multiplex(X*,Ids)
 take_along_axis(Input,Index;Axis>axis)Result masked_select(X,Mask)Y
 put_along_axis(Input,Index,Value;Axis>axis,Reduce>reduce,Include_self>include_self)Result
-read_from_array=array_read(X,I) write_to_array=array_write(-,X,I) select_input(Mask)
+read_from_array=array_read(X,I) write_to_array=array_write(-,X,I)
 tensor_array_to_tensor=array_to_tensor(X)Out,OutIndex
 
 lp_pool2d(x)out fractional_max_pool2d(x)out,mask fractional_max_pool3d(x)out,mask

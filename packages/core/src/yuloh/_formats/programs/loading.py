@@ -12,6 +12,7 @@ from typing import IO, Final, NamedTuple
 
 from yuloh._array import dtypes
 from yuloh._array.protocol import HostArray
+from yuloh._formats.exports import WEIGHTS_SUFFIX
 from yuloh._formats.files import FormatError, Source, damaged
 from yuloh._formats.programs.legacy import read_legacy
 from yuloh._formats.programs.model import Model, Parameter, TensorType
@@ -20,7 +21,6 @@ from yuloh._formats.programs.running import Runner
 from yuloh._formats.records import read_record
 
 PROGRAM_SUFFIXES: Final = (".json", ".pdmodel")
-WEIGHTS_SUFFIX: Final = ".pdiparams"
 
 
 class Files(NamedTuple):
@@ -116,6 +116,8 @@ def read_export(files: Files) -> tuple[Runner, dict[str, HostArray]]:
         if files.weights.is_dir():
             return runner, _read_separate(runner.model, files.weights)
         if not files.weights.exists():
+            if runner.model.stored()[0].name in os.listdir(files.program.parent):
+                return runner, _read_separate(runner.model, files.program.parent)
             raise _missing("The weights of the model are missing", files.weights)
         with files.weights.open("rb") as file:
             return runner, read_weights(runner.model, file)

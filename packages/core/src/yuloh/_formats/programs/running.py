@@ -43,7 +43,7 @@ class Watchers(NamedTuple):
     before: Sequence[Watcher]
     after: Sequence[Watcher]
 
-    def __call__(self, routine: Routine, frame: Frame) -> None:
+    def run(self, routine: Routine, frame: Frame) -> None:
         """Do `routine` in `frame`."""
 
         def show(watchers: Sequence[Watcher], label: str, wanted: Sequence[Value | None]) -> None:
@@ -93,7 +93,8 @@ class Runner:
         given = (*inputs, *state.values())
         place = common_place(types_of(given), {}) if given else as_place(None)
         compiles = compiled and modes.plain and not training
-        frame = Frame(items, place, training, watchers or (self._stretches if compiles else None))
+        runs = watchers.run if watchers else self._stretches if compiles else None
+        frame = Frame(items, place, training, runs, exports=modes.tracer is not None)
         results = frame.call(self._plan.main)
         taken = set(map(id, given))
 

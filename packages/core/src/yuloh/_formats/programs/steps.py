@@ -16,7 +16,8 @@ from yuloh._formats.programs.operators.table import REQUIRED, Operand
 # The operators that the interpreter does itself, and those that only mark a value.
 _BUILT_IN: Final = ("if", "while", "pylayer", "builtin.combine", "builtin.split")
 _MARKERS: Final = ("data", "feed", "fetch", "cf.yield", "builtin.shadow_output")
-SUPPLIED: Final = ("place", "training")  # options that come from the run, not from the file
+_DEEPEST_LOOP: Final = 8  # a graph traces a body several times, and so each body inside it
+_SUPPLIED: Final = ("place", "training")  # options that come from the run, not from the file
 
 
 @dataclass(eq=False)
@@ -33,6 +34,7 @@ class Step:
     reads: dict[Value, None] = field(default_factory=dict)  # these two are ordered sets
     writes: dict[Value, None] = field(default_factory=dict)
     frees: list[Value] = field(default_factory=list)  # what no later step needs
+    loops: int = 0  # how deeply loops are nested in it
     constants: list[Item] | None = None  # the results, if they are always the same
 
 
@@ -107,7 +109,7 @@ def _bind(step: Step, operator: Operator, definition: Definition) -> None:
     for name, (keyword, required) in definition.options.items():
         if name in operator.attributes:
             step.options[keyword] = operator.attributes[name].plain()
-        elif required and name not in SUPPLIED:
+        elif required and name not in _SUPPLIED:
             raise damaged(f"the operator {operator.name} lacks its attribute {name!r}")
 
 
@@ -165,6 +167,10 @@ class Plan:
         blocks = operator.blocks[:1] if operator.name == "pylayer" else operator.blocks
         step.routines = [self._routine(block) for block in blocks]
         _check_blocks(step)
+        inner = (inner.loops for routine in step.routines for inner in routine.steps)
+        step.loops = max(inner, default=0) + (step.name == "while")
+        if step.loops > _DEEPEST_LOOP:
+            raise FormatError(f"is nested too deeply; a program may nest {_DEEPEST_LOOP} loops")
         if (definition := _definition(operator.name)) is not None:
             _bind(step, operator, definition)
         [changed] = self._slots([_changed_operand(operator)])
@@ -178,7 +184,8 @@ class Plan:
         return step
 
     def _routine(self, block: Block) -> Routine:
-        steps, is_main = [], block is self._body
+        is_main = block is self._body
+        steps: list[Step] = []
         results: list[Value | None] = []
         own = set(block.arguments)
         for operator in block.operators:

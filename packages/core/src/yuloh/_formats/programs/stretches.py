@@ -71,7 +71,7 @@ class _Trace(NamedTuple):
     tracer: Tracer
     before: Frame
     after: Frame
-    count: int  # of the steps that went into it
+    length: int  # how many steps went into it
 
 
 def _trace(steps: Sequence[Step], given: dict[Value, Item], place: Place) -> _Trace:
@@ -176,7 +176,7 @@ class _Stretch:
             if len(self.variants) >= _AT_ONCE and self._sightings[key] < _SIGHTINGS:
                 return None
             trace = _trace(self.steps, dict(zip(self.reads, given, strict=True)), place)
-            whole = trace.count == len(self.steps)
+            whole = trace.length == len(self.steps)
             return self.variants.keep(key, _Variant(self, trace) if whole else None)
 
     def run(self, frame: Frame) -> None:
@@ -203,9 +203,9 @@ class Stretches:
         present = list(frame.items)
         given = dict(zip(present, _inputs(frame, present), strict=True))
         trace = _trace(steps, given, frame.place)
-        if not trace.count:
+        if not trace.length:
             return None
-        stretch = _Stretch(steps[: trace.count])
+        stretch = _Stretch(steps[: trace.length])
         key = _key([given.get(value) for value in stretch.reads])
         stretch.variants.keep(key, _Variant(stretch, trace))
         return stretch

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
@@ -165,7 +165,7 @@ def _randperm(*, n: int, dtype: DType, place: Place) -> Tensor:
 @defines(eager=True)
 def _top_p_sampling(
     x: Tensor, ps: Tensor, threshold: Tensor | None = None, topp_seed: Tensor | None = None, *,
-    seed: int = -1, mode: str = "truncated",
+    seed: int = -1, mode: Literal["truncated", "non-truncated"] = "truncated",
 ) -> tuple[Tensor, Tensor]:  # fmt: skip
     found = discrete_sampling.top_p_sampling(x, ps, threshold, topp_seed, seed, mode=mode)
     return found[0], found[1]

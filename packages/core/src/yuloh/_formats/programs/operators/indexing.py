@@ -107,8 +107,8 @@ def _take_along_axis(x: Tensor, indices: Tensor, *, axis: int) -> Tensor:
 
 @defines()
 def _put_along_axis(
-    x: Tensor, indices: Tensor, values: Tensor, *, axis: int, reduce: scattering.Reduce = "assign",
-    include_self: bool = True,
+    x: Tensor, indices: Tensor, values: Tensor, *, axis: int,
+    reduce: scattering.PutReduction = "assign", include_self: bool = True,
 ) -> Tensor:  # fmt: skip
     if values._type.size == 1:
         values = repeating.expand(reshaped(values, ()), shape_of(indices))

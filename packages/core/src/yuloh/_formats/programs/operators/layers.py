@@ -8,6 +8,7 @@ from yuloh._array import dtypes
 from yuloh._engine.basics import as_type
 from yuloh._engine.tensor import shape_of
 from yuloh._engine.views import reshaped
+from yuloh._formats.programs.items import bounded
 from yuloh._formats.programs.operators.table import Ints, defines, forward
 from yuloh._formats.programs.operators.windows import channels_last
 from yuloh._ops import arithmetic, bounds, creation, matmul, matrices, reduction, selection, shaping
@@ -25,7 +26,7 @@ from yuloh._ops.nn import (
     softmax,
 )
 from yuloh._ops.nn.formulas import Reduction, reduced
-from yuloh._ops.nn.geometry import Format
+from yuloh._ops.nn.geometry import Format2D
 
 if TYPE_CHECKING:
     from yuloh._tensor import Tensor
@@ -48,7 +49,7 @@ forward(
 forward(element_losses, "log_loss(x, label; epsilon)")
 
 
-def _layout(data_format: str) -> Format:
+def _layout(data_format: str) -> Format2D:
     return "NHWC" if channels_last(data_format) else "NCHW"
 
 
@@ -149,7 +150,7 @@ def _spectral_norm(
     weight: Tensor, u: Tensor, v: Tensor, *, dim: int, power_iters: int, eps: float
 ) -> Tensor:
     matrix = shaping.flatten(shaping.moveaxis(weight, dim, 0), 1)
-    for _ in range(power_iters):
+    for _ in range(bounded(power_iters)):
         v = distances.normalize(matmul.matmul(u, matrix.detach()), axis=0, epsilon=eps)
         u = distances.normalize(matmul.matmul(matrix.detach(), v), axis=0, epsilon=eps)
     return weight / reduction.sum(u * matmul.matmul(matrix, v))

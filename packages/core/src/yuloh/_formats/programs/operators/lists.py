@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Final, cast
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
@@ -14,7 +14,16 @@ from yuloh._array.places import CPU, Place
 from yuloh._engine.basics import as_type
 from yuloh._engine.tensor import is_tensor, shape_of
 from yuloh._engine.views import detached, reshaped
-from yuloh._formats.programs.items import Item, Known, as_list, as_tensor, mapped, rows_of, values
+from yuloh._formats.programs.items import (
+    Item,
+    Known,
+    as_list,
+    as_tensor,
+    bounded,
+    mapped,
+    rows_of,
+    values,
+)
 from yuloh._formats.programs.operators.table import Ints, defines
 from yuloh._ops import creation, tensor_arrays
 from yuloh._ops.growing_lists import TensorArray
@@ -22,8 +31,6 @@ from yuloh._ops.lengths import LENGTHS
 
 if TYPE_CHECKING:
     from yuloh._tensor import Tensor
-
-_WIDEST_GAP: Final = 1 << 16  # of unwritten positions in a tensor array
 
 
 def _shape_of(x: Item) -> Ints:
@@ -137,9 +144,9 @@ def _array_write(array: Item, x: Item, position: int, *, place: Place) -> Item:
     items = as_list(array)
     if isinstance(x, list):
         raise ValueError("a tensor array cannot hold a list")
-    if not 0 <= position <= len(items) + _WIDEST_GAP:
-        raise IndexError(f"position {position} is far outside an array of {len(items)} tensors")
-    return [*items[:position], *[None] * (position - len(items)), x, *items[position + 1 :]]
+    if position < 0:
+        raise IndexError(f"position {position} of a tensor array is negative")
+    return [*items[:position], *[None] * bounded(position - len(items)), x, *items[position + 1 :]]
 
 
 @defines()

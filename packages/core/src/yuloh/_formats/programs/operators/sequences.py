@@ -8,6 +8,7 @@ from yuloh._array import dtypes
 from yuloh._array.dtypes import DType
 from yuloh._engine.basics import as_type
 from yuloh._engine.tensor import shape_of
+from yuloh._formats.programs.items import bounded
 from yuloh._formats.programs.operators.table import Ints, borrowed, defines, forward
 from yuloh._ops import creation, shaping, slicing
 from yuloh._ops.nn import alignment_losses, dropouts, sequences
@@ -122,7 +123,7 @@ def _edit_distance(
 
 @defines()
 def _row_conv(x: Tensor, filter: Tensor) -> Tensor:
-    steps, reach = shape_of(x)[1], shape_of(filter)[0]
+    steps, reach = shape_of(x)[1], bounded(shape_of(filter)[0])
     beyond = creation.zeros((shape_of(x)[0], reach, shape_of(x)[2]), x.dtype, device=x.place)
     padded = slicing.concat([x, beyond], 1)
     return sum((padded[:, i : i + steps] * filter[i] for i in range(1, reach)), x * filter[0])

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Literal
 
 from yuloh._array.dtypes import DType
 from yuloh._engine.tensor import shape_of
+from yuloh._formats.programs.items import bounded
 from yuloh._formats.programs.operators.table import Ints, Number, defines, forward
 from yuloh._ops import (
     diagonal_views,
@@ -31,8 +32,7 @@ forward(
     unsqueeze(x, axis#) transpose(x; perm) trans_layout=transpose(x; perm)""",
 )
 forward(slicing, "concat(x*, axis!) stack(x*; axis)")
-forward(splitting, "split(x, sections#, axis!) unbind(x; axis) unstack(x; axis)")
-forward(splitting, "crop(x, shape#, offsets#)")
+forward(splitting, "split(x, sections#, axis!) crop(x, shape#, offsets#)")
 forward(
     repeating,
     """expand(x, shape#) broadcast_tensors(x*) reduce_as(x, target) tile(x, repeat_times#)
@@ -68,7 +68,13 @@ def _squeeze(x: Tensor, axis: Ints = ()) -> Tensor:
 
 @defines()
 def _split_with_num(x: Tensor, axis: int, *, num: int) -> list[Tensor]:
-    return list(splitting.split(x, num, axis))
+    return list(splitting.split(x, bounded(num), axis))
+
+
+@defines("unbind", "unstack")
+def _unbind(x: Tensor, *, axis: int = 0, num: int = 0) -> list[Tensor]:
+    length = bounded(num if num > 0 else shape_of(x)[axis])
+    return list(splitting.unstack(x, axis, length))
 
 
 @defines()
