@@ -64,7 +64,7 @@ def lazy_adam(clip=np.inf):
     return weight
 
 
-@pytest.mark.parametrize("mode", ["eager", "whole step", "scaled", "inspected"])
+@pytest.mark.parametrize("mode", ["eager", "whole step", "layer", "scaled", "inspected"])
 def test_lazy_adam_leaves_other_rows_alone(mode):
     layer = table()
     adam = optimizer.Adam(

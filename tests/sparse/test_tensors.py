@@ -124,6 +124,50 @@ def test_complex_products_and_their_gradients():
 
 
 @each_layout
+def test_sparse_arguments_results_and_state_of_to_static(layout):
+    adjacency = made(layout, DENSE.T)
+
+    def step(x):
+        return sparse.matmul(sparse.tanh(x), adjacency), x.nnz()
+
+    compiled = yuloh.jit.to_static(step)
+    for array in (DENSE, DENSE[::-1] * 2, np.ones_like(DENSE)):
+        x = made(layout, array)
+        x.stop_gradient = False
+        y, count = compiled(x)
+        assert (y.type, count) == (x.type, np.count_nonzero(array))
+        assert_close(y, np.tanh(array) @ DENSE.T)
+        y.to_dense().sum().backward()
+        assert_close(x.grad, DENSE.sum(0) / np.cosh(array) ** 2 * (array != 0))
+
+
+@pytest.mark.parametrize("inside", [False, True])
+def test_to_static_trains_a_sparse_tensor_that_it_finds(inside):
+    matrix = sparse.sparse_coo_tensor([[1, 0, 1], [0, 1, 0]], [1.0, 2, 4], stop_gradient=False)
+
+    def loss_of(x):
+        loss = sparse.mv(matrix, x).square().sum() / 2
+        if inside:
+            loss.backward()
+        return loss
+
+    compiled = yuloh.jit.to_static(loss_of)
+    for step in (1, 2, 3):
+        loss = compiled(T([1.0, 3]))
+        if not inside:
+            loss.backward()
+        assert_close(matrix.grad.values(), step * np.array([5, 18, 5]))
+
+
+def test_to_static_passes_gradients_to_what_made_a_sparse_tensor():
+    values, holder = leaf([1.0, 2, 4]), nn.Layer()
+    compiled = yuloh.jit.to_static(lambda: holder.matrix.to_dense().square().sum() / 2)
+    for _ in range(2):
+        holder.matrix = sparse.sparse_coo_tensor([[1, 0, 1]], values, stop_gradient=False)
+        assert_close(yuloh.grad(compiled(), values)[0], [5, 2, 5])
+
+
+@each_layout
 def test_a_program_fetches_sparse_tensors_with_an_open_batch(layout):
     with static.program_guard(program := static.Program()):
         x = static.data("x", [None, 4])

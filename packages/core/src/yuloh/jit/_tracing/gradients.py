@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Final, NoReturn, TypeAlias, cast
 
 from yuloh._array.protocol import ArrayType, array_type
 from yuloh._engine.backward import ancestors, backpropagate
+from yuloh._engine.compound import flatten, unflatten
 from yuloh._engine.execution import Executable
 from yuloh._engine.graph import Value, needed
 from yuloh._engine.modes import Attrs, Tensors, intercepting, modes, tracing
@@ -114,7 +115,8 @@ class Differential(Op):
         everything = (True,) * len(outputs)
         seeds, grads = self.gradients(everything, create_graph=False)
         self.reaches: Final = [grad is not None for grad in grads]
-        wanted = [tracer.value_of(grad) for grad in grads if grad is not None]
+        with tracing(tracer):
+            wanted = list(map(tracer.value_of, flatten(g for g in grads if g is not None)[0]))
         _, saved = needed(tracer.nodes, wanted, early.__contains__)
         # A higher order may need any value of the forward pass, and gets it from the inputs.
         _, inputs = needed(tracer.nodes, [*map(tracer.value_of, outputs), *wanted], lambda _: False)
@@ -179,7 +181,9 @@ class _Pass:
         self._name = of.name
         found = {i: g for i, g in enumerate(grads) if g is not None and needs[i]}
         self._positions, self._count = list(found), len(grads)
-        outputs = list(found.values())
+        with tracing(tracer):  # a sparse or sharded gradient is computed as its parts
+            outputs, self._outlines = flatten(found.values())
+        self._dense = len(outputs)
         self._live = [i for i, g in enumerate(outputs) if fresh(g)._node is not None]
         self._next, kept = None, []
         if self._live:
@@ -218,11 +222,11 @@ class _Pass:
         args += self._tables
         results = self.executable(args) if self._positions else ()
         if self._next is not None:
-            known = (*args, *results[len(self._positions) :])
+            known = (*args, *results[self._dense :])
             edges = (*call.edges, *(fresh(seed)._node for seed in seeds))
             tracked = tuple([results[i] for i in self._live])
             self._next.attach(tracked, tuple([known[i] for i in self._kept]), edges)
         grads: list[Tensor | None] = [None] * self._count
-        for position, grad in zip(self._positions, results, strict=False):
+        for position, grad in zip(self._positions, unflatten(results, self._outlines), strict=True):
             grads[position] = grad
         return grads
