@@ -90,8 +90,8 @@ class Problem:
 @each_row
 @each_layout
 def test_values_and_gradients(row, layout):
-    Problem(row, layout, "int64").check("eager")
-    Problem(row, layout, "int32").check("eager")
+    for index_dtype in ("int32", "int64"):
+        Problem(row, layout, index_dtype).check("eager")
 
 
 @each_row

@@ -211,8 +211,11 @@ class Traced:
         self._count = len(outputs)
         self._slots = list(tracer.grad_slots.values())
         self._new_grads = [slot.state for slot in self._slots]
+        wholes = [slot for slot in self._slots if slot.tensor._type.kind == "custom"]
         with tracing(tracer), grad_mode(False):
             dense, self._grad_outlines = flatten(filter(is_tensor, self._new_grads))
+        # What a gradient shares with its tensor stays the same object, which says that it does.
+        self._shared = [x if any(slot.shares(x) for slot in wholes) else None for x in dense]
         grads = list(map(tracer.value_of, dense))
         changed = [pair for pair in tracer.captured.values() if pair[1].version]
         state = [value for value, _ in changed]
@@ -225,7 +228,7 @@ class Traced:
             for storage, (value, _) in tracer.captured.items()
         }
         for slot in self._slots:
-            sources |= {value: _Gradient(slot.tensor, i) for i, value in enumerate(slot.sources)}
+            sources |= {value: _Gradient(slot.tensor, i) for i, value in slot.sources.items()}
         self.unfed: Final = [value for value in others if value not in sources]
         self._state = [sources[value] for value in (*state, *others) if value in sources]
         if not (writes or self._slots):  # it trains nothing, so its weights are likely to stay
@@ -252,7 +255,8 @@ class Traced:
             raise RuntimeError("a .grad has been set or removed since this graph was traced")
         state = [source.current() for source in self._state]
         results = self._executable((*args, *(state if instead is None else map(instead, state))))
-        grads = iter(unflatten(results[self._count :], self._grad_outlines))
+        parts = zip(results[self._count :], self._shared, strict=True)
+        grads = iter(unflatten([y if x is None else x for y, x in parts], self._grad_outlines))
         for slot, new in zip(self._slots, self._new_grads, strict=True):
             set_grad_state(slot.tensor, next(grads) if is_tensor(new) else new, private=True)
         return results[: self._count]

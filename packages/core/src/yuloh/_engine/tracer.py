@@ -14,7 +14,7 @@ from yuloh._array.callers import user_line
 from yuloh._array.dims import is_open, unknowns
 from yuloh._array.places import Place
 from yuloh._array.protocol import ArrayType, Spec, array_type
-from yuloh._engine.compound import Outline, compound_of, flatten, unflatten
+from yuloh._engine.compound import compound_of, flatten, unflatten
 from yuloh._engine.grads import GradState
 from yuloh._engine.graph import Graph, GraphNode, Value, needed
 from yuloh._engine.modes import Attrs, Tensors, tracing
@@ -27,14 +27,6 @@ if TYPE_CHECKING:
     from yuloh._tensor import Tensor
 
 
-def _kind_of(grad: Tensor) -> tuple[tuple[Outline, ...], list[Spec]] | None:
-    """Return what a graph that reads a compound gradient takes for granted about it."""
-    if compound_of(grad) is None:
-        return None
-    dense, outlines = flatten([grad])
-    return outlines, [part._type.spec for part in dense]
-
-
 class GradSlot:
     """The `.grad` of a tensor from outside, as the trace has read and written it."""
 
@@ -43,10 +35,22 @@ class GradSlot:
         self.private: bool = False
         self.state: GradState = None
         self.assumed: list[GradState] = []  # what the first read found, if it came before a write
-        self.sources: list[Value] = []  # the inputs that stand for an existing gradient
+        self.sources: dict[int, Value] = {}  # the inputs that stand for an existing one's parts
         self._kind: object = None
         self._adding = False
         self._tracer, self._touched = tracer, False
+
+    def shares(self, part: Tensor) -> bool:
+        """Return whether `part` of a gradient is the tensor's own, as sparse indices are."""
+        array = compound_of(self.tensor)
+        return array is not None and any(part is own for own in array.parts[1:])
+
+    def _kind_of(self, grad: Tensor) -> object:
+        """Return what a graph that reads a compound gradient takes for granted about it."""
+        if compound_of(grad) is None:
+            return None
+        dense, outlines = flatten([grad])
+        return outlines, [(part._type.spec, self.shares(part)) for part in dense]
 
     def read(self, *, adding: bool = False) -> GradState:
         """Return the gradient. To one who is `adding` to it, none is as good as a cleared one."""
@@ -54,11 +58,13 @@ class GradSlot:
             self._adding = adding
             self._touched, self.state = True, self.tensor._grad
             if is_tensor(self.state):
-                self._kind = _kind_of(self.state)
+                self._kind = self._kind_of(self.state)
                 dense, outlines = flatten([self.state])
-                inputs = [self._tracer.input(part._type) for part in dense]
-                self.sources = [cast(Value, part._data) for part in inputs]
-                [self.state] = unflatten(inputs, outlines)
+                for index, part in enumerate(dense):
+                    if not self.shares(part):
+                        dense[index] = self._tracer.input(part._type)
+                        self.sources[index] = cast(Value, dense[index]._data)
+                [self.state] = unflatten(dense, outlines)
             self.assumed.append(self.state)
         elif not adding and any(self.state is then for then in self.assumed):
             self._adding = False
@@ -73,7 +79,7 @@ class GradSlot:
         now = self.tensor._grad
         for then in self.assumed:
             if is_tensor(then):
-                return is_tensor(now) and _kind_of(now) == self._kind
+                return is_tensor(now) and self._kind_of(now) == self._kind
             return now is then or (self._adding and not is_tensor(now))
         return True
 
