@@ -190,6 +190,19 @@ def test_pieces():
 
 
 @on_ranks(2)
+def test_a_split_factor_gives_a_stretch_of_each_block(tmp_path):
+    rank, fused = dist.get_rank(), Shard(2, split_factor=3)
+    x = dist.shard_tensor(X, grid("x"), [fused], stop_gradient=False)
+    fused.set_split_factor(1)
+    (x * x).sum().backward()
+    np.testing.assert_array_equal(x.grad._local_value().numpy(), 2 * X[..., rank::2])
+    dist.save_state_dict({"x": x.grad}, tmp_path)
+    np.testing.assert_array_equal(yuloh.load(tmp_path)["x"].numpy(), 2 * X)
+    dist.load_state_dict({"x": x}, tmp_path)
+    np.testing.assert_array_equal(x._local_value().numpy(), 2 * X[..., rank::2])
+
+
+@on_ranks(2)
 def test_local_code():
     mesh = grid("x")
 

@@ -130,6 +130,7 @@ def test_compiled_tensor_parallel_steps_with_merged_gradients():
     ids, labels = next(iter(loader()))
     step.eval()
     loss = float(step(ids, labels))
+    assert "all_reduce" in str(step.dist_main_program())
     step.predict()
     assert float(loss_of(*step(ids), labels)) == pytest.approx(loss, abs=1e-6)
     check_weights(step.state_dict("param"))

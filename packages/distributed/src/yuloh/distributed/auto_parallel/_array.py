@@ -7,6 +7,7 @@ pass mirrors the forward one, fused kernels included, and has gradients in its t
 
 from __future__ import annotations
 
+import copy
 import functools
 import math
 import operator
@@ -54,7 +55,7 @@ class MeshArray:
     @property
     def placements(self) -> list[Placement]:
         """The placement along each axis of the mesh."""
-        return list(self.layout.placements)
+        return list(map(copy.copy, self.layout.placements))
 
     @property
     def num_shard(self) -> int:

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import itertools
 import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal, TypeAlias
 
 import yuloh
-from yuloh import Tensor, amp, jit, metric, nn
-from yuloh.distributed.auto_parallel._array import layout_of, resharded
+from yuloh import Tensor, amp, jit, metric, nn, static
+from yuloh.distributed.auto_parallel._array import joined, layout_of, resharded
 from yuloh.distributed.auto_parallel._mesh import get_mesh, world_mesh
 from yuloh.distributed.auto_parallel._strategy import Strategy
 from yuloh.distributed.auto_parallel._tensors import each_tensor, unshard_dtensor
@@ -45,7 +46,7 @@ class DistModel:
     def __init__(
         self,
         layer: nn.Layer,
-        loader: Iterable[object] | None,
+        loader: Iterable[object] | None,  # noqa: ARG002  # shapes are read from each call
         loss: Callable[..., Tensor] | None = None,
         optimizer: Optimizer | None = None,
         strategy: Strategy | None = None,
@@ -58,7 +59,8 @@ class DistModel:
         self._strategy = strategy = strategy or Strategy()
         self._metrics: tuple[metric.Metric, ...] = as_tuple(metrics or ())
         self._input_count = None if input_spec is None else len(as_tuple(input_spec[0]))
-        self._loader, self._calls = loader, 0
+        self._calls = 0
+        self._examples: dict[str, tuple[tuple[object, ...], tuple[object, ...]]] = {}
         self._scaler = self._prepare_precision()
         merge, sharding = strategy.gradient_merge, strategy.sharding
         self._period = merge.k_steps if merge.enable else 1
@@ -164,6 +166,7 @@ class DistModel:
 
     def _call(self, inputs: tuple[object, ...], labels: tuple[object, ...]) -> Any:
         training = self._mode == "train"
+        self._examples[self._mode] = inputs, labels
         updates = training and (self._calls + 1) % self._period == 0
         result, seen = self._step(inputs, labels, self._mode, updates)
         self._calls += training
@@ -171,6 +174,29 @@ class DistModel:
             for each in self._metrics:
                 each.update(*as_tuple(each.compute(*outputs, *wanted)))
         return result
+
+    def dist_main_program(self, mode: Mode | None = None) -> static.Program:
+        """Return this rank's program of the forward pass and the loss, collectives included.
+
+        Its inputs, "input0" and so on, are the rank's pieces of the last batch in that mode.
+        """
+        mode = mode or self._mode
+        if mode not in self._examples:
+            raise RuntimeError(f"dist_main_program: run a batch in the mode {mode!r} first")
+        program, numbers, before = static.Program(), itertools.count(), self._mode
+
+        def fed(x: Tensor) -> Tensor:
+            piece = static.data(f"input{next(numbers)}", x._local_shape, x.dtype)
+            return piece if (layout := layout_of(x)) is None else joined(piece, shape_of(x), layout)
+
+        getattr(self, mode)()
+        try:
+            with static.program_guard(program):
+                forward: Mode = "predict" if mode == "predict" else "eval"
+                self._run(*each_tensor(fed, self._examples[mode]), forward, updates=False)
+        finally:
+            getattr(self, before)()
+        return program
 
     def state_dict(self, mode: str = "all", split_fusion: bool = True) -> dict[str, Any]:  # noqa: ARG002
         """Return the live state of the layer ("param"), of the optimizer ("opt"), or "all".

@@ -47,6 +47,11 @@ class Layout(NamedTuple):
         """Return this layout with its reductions done."""
         return Layout(self.mesh, tuple([WHOLE if p.is_partial() else p for p in self.placements]))
 
+    def boxed(self) -> Layout:
+        """Return the nearest layout in which each piece is one box of the values."""
+        plain = [Shard(p.dim) if isinstance(p, Shard) else p for p in self.settled().placements]
+        return Layout(self.mesh, tuple(plain))
+
     def of_gradient(self) -> Layout:
         """Return how the gradients of the pieces lie. Each term of a mean has a share."""
         pairs = zip(self.placements, self.settled().placements, strict=True)
@@ -75,11 +80,21 @@ def _cut(x: Tensor, axis: int, start: int, length: int) -> Tensor:
     return x[(*[slice(None)] * axis, slice(start, start + length))]
 
 
+def _regrouped(x: Tensor, axis: int, outer: int, inner: int) -> Tensor:
+    """Read `axis` as `outer` blocks of `inner` stretches, and put those of one number together."""
+    shape = shape_of(x)
+    if outer * inner < 1 or shape[axis] % (outer * inner):
+        raise ValueError(f"a split_factor needs {outer * inner} equal parts of {shape[axis]}")
+    blocks = yuloh.reshape(x, [*shape[:axis], outer, inner, -1, *shape[axis + 1 :]])
+    return yuloh.reshape(yuloh.moveaxis(blocks, axis, axis + 1), shape)
+
+
 def _to_redo(have: Sequence[Placement], want: Sequence[Placement]) -> list[int]:
     """Return the mesh axes that change, and those that cut the pieces of one that changes."""
     redo: list[int] = []
     for dim, (old, new) in enumerate(zip(have, want, strict=True)):
-        if old != new or (old.is_shard() and any(old in (have[d], want[d]) for d in redo)):
+        outer = [p for d in redo for p in (have[d], want[d])]
+        if old != new or (isinstance(old, Shard) and any(p.is_shard(old.dim) for p in outer)):
             redo.append(dim)
     return redo
 
@@ -96,9 +111,13 @@ def _within(x: Tensor, shape: Shape, have: Layout, want: Layout) -> Tensor:
             length = box(shape, now, mesh.shape, cell)[1][old.dim]
             x = _padded(x, old.dim, stretch(length, mesh.shape[dim], 0)[1])
             x = _cut(_wire.gathered(x, mesh.line(dim), old.dim), old.dim, 0, length)
+            if old.split_factor != 1:
+                x = _regrouped(x, old.dim, mesh.shape[dim], old.split_factor)
     for dim in redo:
         old, new, count = now[dim], want.placements[dim], mesh.shape[dim]
         if isinstance(new, Shard):
+            if new.split_factor != 1:
+                x = _regrouped(x, new.dim, new.split_factor, count)
             length = shape_of(x)[new.dim]
             start, own = stretch(length, count, cell[dim])
             if isinstance(old, Partial):

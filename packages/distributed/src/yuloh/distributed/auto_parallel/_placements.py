@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import enum
+import itertools
 import operator
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Final, TypeAlias
 
 Shape: TypeAlias = tuple[int, ...]
@@ -21,6 +22,11 @@ class ReduceType(enum.IntEnum):
     kRedAvg = 4
     kRedAny = 5
     kRedAll = 6
+
+    @property
+    def label(self) -> str:
+        """The short name, such as "SUM"."""
+        return self.name.removeprefix("kRed").upper()
 
 
 class Placement:
@@ -39,11 +45,34 @@ class Placement:
         return isinstance(self, Partial)
 
 
-@dataclass(frozen=True)
+@dataclass(unsafe_hash=True, repr=False)
 class Shard(Placement):
-    """Each rank has a stretch of axis `dim`. If that does not divide, the last are shorter."""
+    """Each rank has a stretch of axis `dim`. If that does not divide, the last are shorter.
+
+    With a `split_factor` the axis is that many equal blocks, such as fused queries, keys and values,
+    and a rank has a stretch of each. Mesh axes that cut one axis do so in their own order, which
+    `shard_order` must follow.
+    """
 
     dim: int
+    split_factor: int = field(default=1, kw_only=True)
+    shard_order: int = field(default=0, kw_only=True, compare=False)
+
+    def __repr__(self) -> str:
+        blocks = "" if self.split_factor == 1 else f", split_factor={self.split_factor}"
+        return f"Shard(dim={self.dim}{blocks})"
+
+    def get_split_factor(self) -> int:
+        """Return the number of blocks."""
+        return self.split_factor
+
+    def set_split_factor(self, split_factor: int) -> None:
+        """Set the number of blocks. Tensors that were placed before stay as they are."""
+        self.split_factor = split_factor
+
+    def get_co_shard_order(self) -> int:
+        """Return the turn of this cut among those of its axis."""
+        return self.shard_order
 
     def get_dim(self) -> int:
         """Return the axis that is cut."""
@@ -72,7 +101,7 @@ class Partial(Placement):
         return hash(self._type)
 
     def __repr__(self) -> str:
-        return f"Partial(reduce_type={self._type.name.removeprefix('kRed').upper()})"
+        return f"Partial(reduce_type={self._type.label})"
 
 
 Placements: TypeAlias = tuple[Placement, ...]
@@ -94,7 +123,10 @@ def checked_placements(placements: Sequence[Placement], axes: int, ndim: int) ->
     for p in placements:
         if isinstance(p, Shard) and not -ndim <= operator.index(p.dim) < ndim:
             raise ValueError(f"{p} does not fit a tensor with {ndim} axes")
-    given = [Shard(p.dim % ndim) if isinstance(p, Shard) else p for p in placements]
+    given = [replace(p, dim=p.dim % ndim) if isinstance(p, Shard) else p for p in placements]
+    for first, then in itertools.combinations([p for p in given if isinstance(p, Shard)], 2):
+        if first.dim == then.dim and first.shard_order > then.shard_order:
+            raise ValueError("shard_order must follow the mesh's axes; see get_mesh_with_dim")
     return (*given, *[WHOLE] * (axes - len(given)))
 
 

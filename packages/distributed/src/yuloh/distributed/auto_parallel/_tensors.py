@@ -16,7 +16,6 @@ from yuloh.distributed.auto_parallel._moves import Layout
 from yuloh.distributed.auto_parallel._placements import (
     Placement,
     Shape,
-    Shard,
     box,
     checked_placements,
 )
@@ -138,7 +137,7 @@ def _whole_shape(own: Shape, layout: Layout) -> Shape:
         sum(
             shape[axis]
             for cell, shape in cells.items()
-            if not any(i for i, p in zip(cell, placements, strict=True) if p != Shard(axis))
+            if not any(i for i, p in zip(cell, placements, strict=True) if not p.is_shard(axis))
         )
         for axis in range(len(own))
     )

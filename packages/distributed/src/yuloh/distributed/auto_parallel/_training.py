@@ -75,7 +75,11 @@ def _with(layout: Layout, dim: int, placement: Placement) -> Layout:
 def cut_further(x: Tensor, layout: Layout, dim: int) -> Layout:
     """Return `layout` with mesh axis `dim` cutting a whole axis of `x`, evenly if any allows it."""
     shape, count = shape_of(x), layout.mesh.shape[dim]
-    free = [axis for axis, n in enumerate(shape) if n > 1 and Shard(axis) not in layout.placements]
+    free = [
+        axis
+        for axis, n in enumerate(shape)
+        if n > 1 and not any(p.is_shard(axis) for p in layout.placements)
+    ]
     if not free or not layout.placements[dim].is_replicated():
         return layout
     longest = max(free, key=shape.__getitem__)

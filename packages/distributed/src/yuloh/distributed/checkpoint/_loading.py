@@ -66,7 +66,7 @@ def _put(held: Held, values: HostArray | None) -> None:
     if layout is None and not x._is_initialized():
         x.data = piece
     else:
-        extend.write(x, piece if layout is None else joined(piece, held.shape, layout.settled()))
+        extend.write(x, piece if layout is None else joined(piece, held.shape, layout.boxed()))
 
 
 def load_into(

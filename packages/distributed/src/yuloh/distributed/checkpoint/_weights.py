@@ -72,7 +72,7 @@ class Held(NamedTuple):
         weight = value if isinstance(value, ShardedWeight) else ShardedWeight.whole("", value)
         x, span = weight.local_tensor, weight.flattened_range
         if (layout := layout_of(x)) is not None:
-            piece = layout.settled().piece(shape_of(x))
+            piece = layout.boxed().piece(shape_of(x))
             return cls(x, shape_of(x), piece and Block(*piece))
         block = Block(weight.global_offset, weight.local_shape)
         if span is not None:
@@ -83,7 +83,7 @@ class Held(NamedTuple):
     def values(self) -> Tensor:
         """Return the block's values. Parts of a sum are added up, which takes the whole mesh."""
         layout, x = layout_of(self.tensor), self.tensor.detach()
-        return x if layout is None else piece_of(x, layout.settled())
+        return x if layout is None else piece_of(x, layout.boxed())
 
 
 def shard_weight(key: str, weight: Tensor, axis: int, group: Group | None) -> ShardedWeight:
