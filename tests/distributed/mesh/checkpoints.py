@@ -199,3 +199,35 @@ def test_files_and_samples_are_shared_out(tmp_path):
     dataset.global_shuffle(dist.fleet)
     assert (dataset.get_shuffle_data_size(), dataset.get_memory_data_size(dist.fleet)) == (5, 10)
     assert sorted(np.concatenate(util.all_gather(next(iter(dataset))["x"]))) == list(range(10))
+
+
+@on_ranks(2)
+def test_fleets_layers_and_sharding_stages_share_the_format(tmp_path):
+    layers, everyone = dist.fleet.meta_parallel, dist.get_group()
+    cut = layers.ColumnParallelLinear(5, 6, has_bias=False, mp_group=everyone)
+    dist.save_state_dict({"weight": yuloh.to_tensor(X[:, :6])}, tmp_path)
+    dist.load_state_dict(cut.sharded_state_dict(), tmp_path)
+    np.testing.assert_array_equal(cut.weight.numpy(), np.hsplit(X[:, :6], 2)[dist.get_rank()])
+    np.testing.assert_array_equal(dict(cut.full())["weight"].numpy(), X[:, :6])
+    with pytest.raises(ValueError, match="sharded_state_dict"):
+        dist.save_state_dict(cut.state_dict(), tmp_path)
+
+    def staged(level):
+        model = Transformer()
+        wrapped = dist.sharding.group_sharded_parallel(
+            model, optimizer_of(model), level, segment_size=0
+        )
+        return wrapped[:2]
+
+    def state_of(model, optimizer):
+        weights = model.sharded_state_dict()
+        return {"model": weights, "adam": optimizer.sharded_state_dict(weights)}
+
+    data, losses = list(loader()), []
+    for start, stop, level in (0, 2, "os_g"), (2, 4, "p_g_os"), (4, 6, "os"), (6, 10, None):
+        model, optimizer = staged(level) if level else run({}, "dp")[:2]
+        if start:
+            dist.load_state_dict(state_of(model, optimizer), tmp_path)
+        losses += train(model, optimizer, data[start:stop])
+        dist.save_state_dict(state_of(model, optimizer), tmp_path)
+    check(model, losses)

@@ -49,7 +49,7 @@ class Placement:
 class Shard(Placement):
     """Each rank has a stretch of axis `dim`. If that does not divide, the last are shorter.
 
-    With a `split_factor` the axis is that many equal blocks, such as fused queries, keys and values,
+    With a `split_factor` the axis is that many equal blocks, as a fused projection has them,
     and a rank has a stretch of each. Mesh axes that cut one axis do so in their own order, which
     `shard_order` must follow.
     """

@@ -51,49 +51,59 @@ def _common_mesh(types: Sequence[ArrayType], layouts: Sequence[Layout | None]) -
     return smallest
 
 
-def _chosen(rule: Rule, now: Sequence[Sequence[Placement]], mesh: ProcessMesh) -> list[Hashable]:
-    """Return the label that each axis of the mesh cuts, or None. The inputs' own cuts are kept."""
-    chosen: list[Hashable] = []
-    pieces: dict[Hashable, int] = {}
+class _Cut(NamedTuple):
+    """What one axis of the mesh cuts."""
+
+    label: Hashable
+    blocks: int
+
+    def of(self, labels: Labels, otherwise: Placement) -> Placement:
+        if self.label not in labels:
+            return otherwise
+        return Shard(labels.index(self.label), split_factor=self.blocks)
+
+
+def _chosen(rule: Rule, now: Sequence[Sequence[Placement]], mesh: ProcessMesh) -> list[_Cut | None]:
+    """Return what each axis of the mesh cuts. The inputs' own cuts are kept where they can be."""
+    chosen: list[_Cut | None] = []
     for dim, count in enumerate(mesh.shape):
-        offers = [
-            rule.inputs[index][placement.dim]
-            for index in rule.order or range(len(now))
-            if isinstance(placement := now[index][dim], Shard)
-        ]
-        fitting = (
-            label
-            for label in offers
-            if label is not None and not rule.divides.get(label, 0) % (pieces.get(label, 1) * count)
-        )
-        chosen.append(label := next(fitting, None))
-        pieces[label] = pieces.get(label, 1) * count
+        found = None
+        for index in rule.order or range(len(now)):
+            placement = now[index][dim]
+            if (
+                not isinstance(placement, Shard)
+                or (label := rule.inputs[index][placement.dim]) is None
+            ):
+                continue
+            earlier = [
+                n for n, cut in zip(mesh.shape, chosen, strict=False) if cut and cut.label == label
+            ]
+            if not rule.divides.get(label, 0) % math.prod([count, *earlier]):
+                found = _Cut(label, 1 if label in rule.divides else placement.split_factor)
+                break
+        chosen.append(found)
     return chosen
-
-
-def _cut(labels: Labels, label: Hashable, otherwise: Placement) -> Placement:
-    return Shard(labels.index(label)) if label in labels else otherwise
 
 
 def _laid_out(
     rule: Rule, now: Sequence[Sequence[Placement]], mesh: ProcessMesh
 ) -> tuple[list[Layout], list[Layout], list[Layout]]:
     inputs, gradients, outputs = [], [], []  # by the axis of the mesh
-    for dim, label in enumerate(_chosen(rule, now, mesh)):
-        if label is None:
+    for dim, cut in enumerate(_chosen(rule, now, mesh)):
+        if cut is None:
             passes = rule.linear and all(placements[dim] == SUMMED for placements in now)
             state: Placement = SUMMED if passes else WHOLE
             inputs.append([state] * len(now))
             gradients.append([cast(Placement, WHOLE)] * len(now))
             outputs.append([state] * len(rule.outputs))
             continue
-        folded = label in rule.folded
+        folded = cut.label in rule.folded
         once = [(labels, folded and i in rule.addends) for i, labels in enumerate(rule.inputs)]
-        inputs.append([_cut(labels, label, SUMMED if add else WHOLE) for labels, add in once])
+        inputs.append([cut.of(labels, SUMMED if add else WHOLE) for labels, add in once])
         # Each rank uses all of an input that is not cut, so each finds a part of its gradient.
-        gradients.append([_cut(labels, label, WHOLE if add else SUMMED) for labels, add in once])
+        gradients.append([cut.of(labels, WHOLE if add else SUMMED) for labels, add in once])
         rest = Partial(rule.fold) if folded else WHOLE
-        outputs.append([_cut(labels, label, rest) for labels in rule.outputs])
+        outputs.append([cut.of(labels, rest) for labels in rule.outputs])
 
     def layouts(table: list[list[Placement]]) -> list[Layout]:
         return [Layout(mesh, placements) for placements in zip(*table, strict=True)]
