@@ -61,6 +61,7 @@ class GPT2(nn.Layer):
         self.wpe = nn.Embedding(config["n_positions"], config["n_embd"])
         self.h = nn.LayerList(Block(config) for _ in range(config["n_layer"]))
         self.ln_f = nn.LayerNorm(config["n_embd"], config["layer_norm_epsilon"])
+        self.head: nn.Layer | None = None  # the embeddings serve, unless they are packed
 
     def forward(self, ids: Tensor, caches: Sequence[Cache] = ()) -> tuple[Tensor, list[Cache]]:
         """Return the logits of the token after each of `ids`, which follow those in `caches`."""
@@ -72,7 +73,8 @@ class GPT2(nn.Layer):
         for index, block in enumerate(self.h):
             x, cache = block(x, mask, caches[index] if caches else None)
             longer.append(cache)
-        return yuloh.matmul(self.ln_f(x), self.wte.weight, transpose_y=True), longer
+        x = self.ln_f(x)
+        return x @ self.wte.weight.T if self.head is None else self.head(x), longer
 
 
 def renamed(saved: dict[str, Tensor]) -> Iterator[tuple[str, Tensor]]:
@@ -110,6 +112,12 @@ def load(folder: Path) -> GPT2:
     return model
 
 
+def pack(model: GPT2) -> None:
+    """Keep the weights of every product in 8 bits. Decoding waits mostly for their memory."""
+    nn.quant.quantize_linears(model)
+    model.head = nn.quant.WeightOnlyLinear(model.wte.weight.T)
+
+
 def generate(
     model: GPT2, prompt: Sequence[int], count: int, temperature: float = 0, top_k: int = 40
 ) -> Iterator[int]:
@@ -138,6 +146,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser.add_argument("--temperature", type=float, default=0, help="0 takes the likeliest")
     parser.add_argument("--top-k", type=int, default=40, help="how many of the best to draw from")
     parser.add_argument("--seed", type=int)
+    parser.add_argument("--int8", action="store_true", help="use 8-bit weights, which is faster")
     options = parser.parse_args(arguments)
     if options.temperature < 0 or options.top_k < 1:
         parser.error("--temperature must be at least 0, and --top-k at least 1")
@@ -146,6 +155,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     try:
         folder = find(options.model)
         model = load(folder)
+        if options.int8:
+            pack(model)
         tokenizer = Tokenizer.from_file(folder / "tokenizer.json").compile()
         prompt = list(tokenizer.encode(options.prompt).ids)
         print(options.prompt, end="", flush=True)

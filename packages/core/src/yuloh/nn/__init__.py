@@ -8,6 +8,7 @@ from yuloh.nn import init as init
 from yuloh.nn import initializer as initializer
 from yuloh.nn import layer as layer
 from yuloh.nn import loss as loss
+from yuloh.nn import quant as quant
 from yuloh.nn import utils as utils
 from yuloh.nn._activations import *
 from yuloh.nn._batch_norm import *

@@ -9,6 +9,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Final, NamedTuple
 
+from yuloh._array import dtypes
 from yuloh._array.dtypes import working
 from yuloh._backends.cpu.launches import Launch, Operand, even_block, item_bytes, parts
 from yuloh._backends.cpu.target import target
@@ -179,6 +180,10 @@ def kernel_for(
     # A polynomial is one long chain of dependent steps, so two vectors at once run faster.
     chained = any(e.op in _POLYNOMIALS and e.dtype.itemsize == 4 for e in order)
     lanes = target().vector_bytes // (2 if chained else 4)
+    # So is a sum, which with packed weights does not wait for memory.
+    packed = any(access.dtype is dtypes.int8 and access.pace == "unit" for access in accesses)
+    if packed and all(expr.op == "fold" for _, expr, _ in stores):
+        lanes = target().vector_bytes // (1 if len(stores) == 1 else 2)
     stashed = tuple(order[expr] for expr in kept)
     tile = Tile(tuple(accesses), instructions, outputs, lanes, target(), resumes, stashed)
     return tile_kernel(tile)
