@@ -55,6 +55,15 @@ def test_graphs():
     ]
 
 
+def test_recomputation_runs_twice_and_gives_the_gradient():
+    x, calls = yuloh.to_tensor([3.0], stop_gradient=False), []
+    y = incubate.distributed.fleet.recompute_hybrid(
+        {"offload": False}, lambda x: calls.append(1) or x * x, x
+    )
+    y.backward()
+    assert (x.grad.tolist(), len(calls)) == ([6], 2)
+
+
 def test_random_states_by_index():
     yuloh.seed(3)
     expected = [yuloh.rand([1]).item() for _ in range(2)]

@@ -1,5 +1,9 @@
 """Fused operations for language models, forward-mode gradients, more optimizers and pruning."""
 
+import importlib
+from types import ModuleType
+from typing import TYPE_CHECKING
+
 from yuloh.geometric import segment_max, segment_mean, segment_min, segment_sum
 from yuloh.incubate import asp, autograd, autotune, nn, optimizer
 from yuloh.incubate._graphs import (
@@ -41,3 +45,14 @@ __all__ = [
     "softmax_mask_fuse",
     "softmax_mask_fuse_upper_triangle",
 ]
+
+
+def _submodule(name: str) -> ModuleType:
+    # One of these needs another package, and importing the other changes how tensors are sent.
+    if name not in ("distributed", "multiprocessing"):
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return importlib.import_module(f"{__name__}.{name}")
+
+
+if not TYPE_CHECKING:  # a checker would take any name for a module
+    __getattr__ = _submodule
