@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import scipy.special
 from scipy import special
 from tokenizers import Tokenizer
 
@@ -73,6 +74,16 @@ def test_cached_logits_and_greedy_text_match_the_reference(folder, capsys):
         next(EXAMPLE["generate"](model, prompt, 1024))
     EXAMPLE["main"]([PROMPT, "--model", str(folder), "--tokens", "3", "--temperature", "1e-4"])
     assert capsys.readouterr().out == tokenizer.decode(ids) + "\n"
+
+
+def test_packed_weights_give_nearly_the_reference_probabilities(folder):
+    model = EXAMPLE["load"](folder)
+    EXAMPLE["pack"](model)
+    ids = list(Tokenizer.from_file(folder / "tokenizer.json").compile().encode(PROMPT).ids)
+    with yuloh.no_grad():
+        logits = model(yuloh.to_tensor([ids]))[0].numpy()[0]
+    found, expected = (scipy.special.softmax(x, 1) for x in (logits, reference_logits(folder, ids)))
+    assert scipy.special.rel_entr(expected, found).sum(1).mean() < 0.05
 
 
 def test_a_folder_without_the_files_is_named(tmp_path, capsys):
