@@ -1,5 +1,7 @@
 """Programs: training, clones, names, scopes and the steps that call Python."""
 
+import pickle
+
 import numpy as np
 import pytest
 
@@ -349,3 +351,7 @@ def test_save_and_load_take_a_program(main, tmp_path):
     again = yuloh.load(tmp_path / "main.pdmodel")
     again.set_state_dict(main.state_dict("param"))
     close(run(again, "fetch_name_0", x=X)[0], np.mean((X @ W) ** 2))
+
+
+def test_the_size_of_a_variable_pickles_as_a_plain_integer(main):
+    assert type(pickle.loads(pickle.dumps(static.data("x", [3, 2]).size))) is int

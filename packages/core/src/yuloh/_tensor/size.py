@@ -80,6 +80,9 @@ class _GivesShape:
 class ElementCount(_GivesShape, int):
     """A number of elements. Called, as PyTorch's `size` is, it gives the shape."""
 
+    def __reduce__(self) -> tuple[type[int], tuple[int]]:
+        return int, (int(self),)  # so that a reader of the file needs no yuloh
+
 
 class _OpenCount(_GivesShape, Dim):
     pass
