@@ -123,6 +123,16 @@ def _tell(watch: weakref.ref[Watch], key: int) -> None:
         alive.arrived(key)
 
 
+class _Pass:
+    """How far one backward pass has got with each bucket."""
+
+    def __init__(self, buckets: list[Bucket]) -> None:
+        self.buckets, self.sent = buckets, 0
+        self.homes = {id(p): index for index, bucket in enumerate(buckets) for p in bucket}
+        self.waiting = [set(map(id, bucket)) for bucket in buckets]
+        self.stale: set[int] = set()
+
+
 class Watch:
     """Follows backward passes, for as long as it lives, and hands buckets to `send`.
 
@@ -140,39 +150,28 @@ class Watch:
     ) -> None:
         self.enabled: bool = True
         self._params, self._send, self._finish, self._limits = params, send, finish, (limit, last)
-        self._layout: object = None
-        self._buckets: list[Bucket] = []
-        self._waiting: list[set[int]] = []
-        self._homes: dict[int, int] = {}
-        self._sent = 0
-        self._stale: set[int] = set()
+        self._pass: _Pass | None = None  # nothing lasts, so that a graph can hold a whole pass
         for param in params:
             extend.on_gradient(param, functools.partial(_tell, weakref.ref(self), id(param)))
 
-    def _begin(self) -> None:
-        layout = [(p.stop_gradient, p.dtype, p.place) for p in self._params]
-        if layout != self._layout:
-            trained = [p for p in self._params if not p.stop_gradient]
-            self._layout, self._buckets = layout, in_buckets(trained, *self._limits)[::-1]
-            self._homes = {id(p): i for i, bucket in enumerate(self._buckets) for p in bucket}
-        self._waiting = [set(map(id, bucket)) for bucket in self._buckets]
-        self._sent, self._stale = 0, set()
-
     def arrived(self, key: int) -> None:
         """Note that the parameter with this `id` has got a gradient."""
-        if extend.after_backward(self._end):
-            self._begin()
-        if (home := self._homes.get(key)) is None:
+        if extend.after_backward(self._end) or self._pass is None:
+            trained = [p for p in self._params if not p.stop_gradient]
+            self._pass = _Pass(in_buckets(trained, *self._limits)[::-1])
+        now = self._pass
+        if (home := now.homes.get(key)) is None:
             return
-        if home < self._sent:
-            self._stale.add(home)
-        self._waiting[home].discard(key)
-        while self._sent < len(self._buckets) and not self._waiting[self._sent]:
-            self._sent += 1
-            last = self._sent == len(self._buckets)
-            self._send(self._sent - 1, self._buckets[self._sent - 1], last)
+        if home < now.sent:
+            now.stale.add(home)
+        now.waiting[home].discard(key)
+        while now.sent < len(now.buckets) and not now.waiting[now.sent]:
+            now.sent += 1
+            self._send(now.sent - 1, now.buckets[now.sent - 1], now.sent == len(now.buckets))
 
     def _end(self) -> None:
-        for index in (*range(self._sent, len(self._buckets)), *sorted(self._stale)):
-            self._send(index, self._buckets[index], True)
+        now, self._pass = self._pass, None
+        if now is not None:
+            for index in (*range(now.sent, len(now.buckets)), *sorted(now.stale)):
+                self._send(index, now.buckets[index], True)
         self._finish()

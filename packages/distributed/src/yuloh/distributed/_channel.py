@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     from mpi4py import MPI
 
 _DTYPE_LETTERS: Final = 24
+# Elements of one reduction. Its temporaries then stay in the cache, and are not fresh pages.
+_RUN: Final = 1 << 20
 
 
 def _bytes(x: HostArray) -> HostArray:
@@ -214,11 +216,12 @@ class Channel:
     def reduce(self, x: HostArray, out: HostArray, fold: Fold, root: int | None) -> None:
         """See `Wire`."""
         comm = self._met
-        if root is None:
-            _folded(x, out, fold, comm.size, comm.Allreduce)
-        else:
-            target = out if comm.rank == root else np.zeros_like(out)
-            _folded(x, target, fold, comm.size, functools.partial(comm.Reduce, root=root))
+        call = comm.Allreduce if root is None else functools.partial(comm.Reduce, root=root)
+        for start in range(0, x.size, _RUN):
+            given = x[start : start + _RUN]
+            target = given if x is out else out[start : start + _RUN]
+            kept = root in (None, comm.rank)
+            _folded(given, target if kept else np.zeros_like(target), fold, comm.size, call)
 
     def reduce_scatter(self, x: HostArray, out: HostArray, fold: Fold) -> None:
         """See `Wire`."""

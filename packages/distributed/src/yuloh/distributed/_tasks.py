@@ -57,7 +57,7 @@ def perform(work: Callable[[], None], group: Group, like: Tensor, sync_op: bool)
             work()
 
     if sync_op or group.nranks == 1 or not runs_aside(like):
-        if group.nranks > 1:
+        if group.nranks > 1 and not extend.is_tracing():
             group.process_group.drain()  # earlier work may still be writing what this reads
         unrecorded()
         return Task()

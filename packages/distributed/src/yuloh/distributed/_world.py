@@ -130,7 +130,6 @@ class World:
         while not any(done() for _ in range(_POLLS)):
             waited = time.monotonic() - start
             if waited < _SPIN:
-                os.sched_yield()
                 continue
             time.sleep(min(waited / 16, nap))
             if waited < next_look:

@@ -101,19 +101,18 @@ class _Averager:
     ) -> None:
         self._params = [p for p in params if p.dtype.inexact and not stays_local(p)]
         self._group, self._limits, self._may_differ = group, limits, may_differ
-        self._under_way: dict[int, Averaging] = {}
-        me = weakref.proxy(self)  # no cycle, so that the averaging ends with its `DataParallel`
-        self.watch: Final = Watch(
-            self._params, lambda *args: me._send(*args), lambda: me._finish(), *limits
-        )
+        under_way: dict[int, Averaging] = {}
+
+        # These do not hold `self`, so that the averaging ends with its `DataParallel`.
+        def send(index: int, bucket: Bucket, last: bool) -> None:
+            under_way[index] = Averaging(bucket, group, ReduceOp.AVG, waits=last)
+
+        def finish() -> None:
+            while under_way:
+                under_way.popitem()[1].finish(may_differ=may_differ)
+
+        self.watch: Final = Watch(self._params, send, finish, *limits)
         _averagers.update(dict.fromkeys(map(id, self._params), self))
-
-    def _send(self, index: int, bucket: Bucket, last: bool) -> None:
-        self._under_way[index] = Averaging(bucket, self._group, ReduceOp.AVG, waits=last)
-
-    def _finish(self) -> None:
-        while self._under_way:
-            self._under_way.popitem()[1].finish(may_differ=self._may_differ)
 
     def __deepcopy__(self, memo: dict[int, object]) -> _Averager:
         params = copy.deepcopy(self._params, memo)
