@@ -6,7 +6,7 @@ from typing import Final
 
 import yuloh
 from yuloh import Tensor
-from yuloh.extend import HostArray, Primitive, as_type, differ, reshaped, shape_of
+from yuloh.extend import HostArray, Primitive, as_type, differ, export_rule, reshaped, shape_of
 
 
 def _kernel(values: HostArray, low: int, high: int, complaint: str) -> HostArray:
@@ -16,6 +16,11 @@ def _kernel(values: HostArray, low: int, high: int, complaint: str) -> HostArray
 
 
 _BOUNDED: Final = Primitive("check_counts", infer=lambda values, **_: values.spec, kernel=_kernel)
+
+
+@export_rule(_BOUNDED)
+def _unchecked(values: Tensor, **_: object) -> Tensor:
+    return values
 
 
 def bounded(values: Tensor, high: int, complaint: str, low: int = 0) -> Tensor:

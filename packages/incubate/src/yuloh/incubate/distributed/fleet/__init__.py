@@ -1,6 +1,5 @@
 """Computing activations again in the backward pass, to save memory."""
 
-from yuloh.distributed.fleet.recompute import recompute_sequential
-from yuloh.incubate.distributed.fleet._hybrid import recompute_hybrid
+from yuloh.incubate.distributed.fleet._recompute import recompute_hybrid, recompute_sequential
 
 __all__ = ["recompute_hybrid", "recompute_sequential"]
