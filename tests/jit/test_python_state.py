@@ -354,6 +354,46 @@ def test_reading_values(capsys):
     assert capsys.readouterr().out == "1.0\n" * 3
 
 
+@pytest.mark.parametrize("read", [float, yuloh.Tensor.tolist, lambda x: x.detach().numpy()])
+def test_reading_the_values_of_state(read):
+    scale = one()
+    f = to_static(lambda x: x * read(scale))
+    with pytest.warns(UserWarning, match="needs the numbers"):
+        f(one())
+    scale.add_(one())
+    assert f(one()).item() == 2
+
+
+def test_branching_on_state():
+    flag = one()
+    f = whole(lambda x: x * 2 if flag else x)
+    assert f(one()).item() == 2
+    flag.zero_()
+    assert (f(one()).item(), f.get_traced_count()) == (1, 1)
+
+
+def test_loading_a_state_dict():
+    teacher, student = (nn.Linear(1, 1, nn.initializer.Constant(n)) for n in (0.0, 1.0))
+
+    def f(x):
+        y = teacher(x.reshape([1]))
+        teacher.set_state_dict(student.state_dict())
+        student.weight.set_value(student.weight * 2)
+        return y
+
+    static = whole(f)
+    assert [static(one()).item() for _ in range(3)] == [0, 1, 2]
+
+
+def test_converting_parameters():
+    layer = nn.Linear(1, 1, nn.initializer.Constant(2.0))
+
+    def f(x):
+        return layer.double()(x.astype("float64").reshape([1]))
+
+    assert falls_back(f, "loads or converts", 1) == [2, 2, 2]
+
+
 def test_new_parameters_on_each_call():
     def f(x):
         return nn.Linear(1, 1)(x.reshape([1]))

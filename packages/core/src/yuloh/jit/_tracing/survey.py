@@ -296,6 +296,15 @@ class Survey:
         """Return whether code that ran may have read this attribute of `owner`."""
         return id(owner) in self._objects and key in self._objects[id(owner)].followed
 
+    def has_memory_of(self, tensor: Tensor) -> bool:
+        """Return whether `tensor` has been reached, or shares memory with one that has."""
+        alias = tensor._alias
+        if id(tensor) in self.found or alias is None or tensor._type.kind != "dense":
+            return id(tensor) in self.found
+        return any(
+            x._alias is not None and x._alias.storage is alias.storage for _, x, _ in self.tensors
+        )
+
     def _tables(self) -> list[Table]:
         return [*self.dicts, *(known.table for known in self._objects.values())]
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import datetime
+import gc
 import io
 import os
 import random
@@ -20,7 +21,12 @@ import numpy as np
 from yuloh._array.dims import Dim
 from yuloh._engine.backward import backpropagate
 from yuloh._engine.graph import Value
+from yuloh._engine.modes import modes
+from yuloh._engine.mutation import rebind, write
+from yuloh._engine.tensor import to_host
+from yuloh._tensor import Tensor
 from yuloh._tensor.printing import to_string
+from yuloh._tensor.values import item
 from yuloh.jit._tracing.effects import Effects
 from yuloh.jit._tracing.origins import Origin, mentions, origin_of_file
 from yuloh.jit._tracing.refusal import Refusal
@@ -32,6 +38,7 @@ _IMPURE_MODULES: Final = frozenset({"time", "posix", "nt", "_io", "io", "_socket
 _IMPURE_NAMES: Final = frozenset({"print", "input", "breakpoint"})
 _PURE_NAMES: Final = frozenset({"fspath", "getpid", "cpu_count", "_path_normpath"})
 _ENGINE: Final = Origin.ENGINE
+_VALUES: Final = "Python needs the numbers in a tensor"
 _OPEN: Final = "Python needs a length that is known only when the graph runs"
 _CLOCKS: Final = frozenset({"now", "utcnow", "today"})
 # What these do happens once in any case.
@@ -123,7 +130,7 @@ class Watch:
         self._lines: dict[int, str | None] = {}  # where a method of each object was last called
         self._muted: FrameType | None = None
         self._special: dict[CodeType, Callable[[FrameType], None]] = {
-            Value.to_host.__code__: _refuse("Python needs the numbers in a tensor"),
+            Value.to_host.__code__: _refuse(_VALUES),
             Dim._force.__code__: _refuse(_OPEN),
             Dim.__eq__.__code__: _compares_lengths,
             Optimizer._follow_rate.__code__: self._follows_rate,
@@ -131,6 +138,11 @@ class Watch:
         if effects is not None:
             self._special |= {
                 to_string.__code__: _refuse("it makes text of a tensor"),
+                to_host.__code__: self._reads_state,
+                item.__code__: self._reads_state,
+                write.__code__: self._writes_state,
+                rebind.__code__: self._writes_state,
+                Optimizer.set_state_dict.__code__: _refuse("it loads an optimizer's state"),
                 Parameter.__init__.__code__: self._makes_parameter,
                 backpropagate.__code__: self._differentiates,
                 type(os.environ).__getitem__.__code__: self._reads_environment,
@@ -141,7 +153,8 @@ class Watch:
     @contextlib.contextmanager
     def active(self) -> Iterator[None]:
         """Watch this thread inside a `with` block."""
-        before, current.watch = current.watch, self
+        before, current.watch, collects = current.watch, self, gc.isenabled()
+        gc.disable()  # finalizers would count as part of the function
         try:
             self.check_iterators()
             with _profiled(self._hook):
@@ -153,6 +166,8 @@ class Watch:
             raise Refusal(self.undefined[name[1]], line_of_error(error)) from None
         finally:
             current.watch = before
+            if collects:
+                gc.enable()
         if self._refusal is not None:  # the traced code has swallowed it
             raise self._refusal
 
@@ -232,6 +247,16 @@ class Watch:
             if _caller_is(frame, *answerable):
                 raise Refusal(f"it calls {function.__qualname__}, which a graph cannot repeat")
 
+    def _reads_state(self, frame: FrameType) -> None:
+        """Refuse to read a tensor from outside, whose numbers the graph would keep for good."""
+        tensor = _first_argument(frame)
+        if modes.tracer is not None and self.survey.has_memory_of(tensor):
+            raise Refusal(_VALUES)
+
+    def _writes_state(self, frame: FrameType) -> None:
+        if modes.tracer is None and self.survey.has_memory_of(_first_argument(frame)):
+            raise Refusal("it loads or converts parameters, which no graph does")
+
     def _makes_parameter(self, frame: FrameType) -> None:
         self.made_parameter = line_of(frame)
 
@@ -259,6 +284,11 @@ class Watch:
                 if word in (lines := mentions(code).lines):
                     return f"{code.co_filename}:{lines[word]}"
         return None
+
+
+def _first_argument(frame: FrameType) -> Tensor:
+    tensor: Tensor = frame.f_locals[frame.f_code.co_varnames[0]]
+    return tensor
 
 
 def _refuse(reason: str) -> Callable[[FrameType], None]:
