@@ -5,6 +5,7 @@
 
 PYTHON has the real Paddle. Each row is exported twice: with all its samples at fixed shapes, and
 with its last sample and an open first axis. The results are held to the row's own reference.
+The whole models that follow (`models.*`, and `zoo.*` from `yuloh.vision`) are held to eager runs.
 """
 
 import argparse
@@ -47,7 +48,7 @@ def main() -> int:
     sys.path.insert(0, str(ROOT / "tests"))
     table: Any = importlib.import_module("export.rows")
     known = table.NOT_IN_ONNX if options.onnx else table.NOT_IN_PADDLE
-    names = [n for n in table.CASES if any(fnmatch.fnmatch(n, p) for p in options.only)]
+    names = [n for n in table.NAMES if any(fnmatch.fnmatch(n, p) for p in options.only)]
     errors: dict[str, str] = {}
     with tempfile.TemporaryDirectory() as folder:
         trials = {}
@@ -60,7 +61,7 @@ def main() -> int:
                     errors.setdefault(name, f"{trial}: {type(error).__name__}: {error}")
                     continue
                 trials[prefix] = trial
-                Path(f"{prefix}.in").write_bytes(pickle.dumps(trial.feeds()))
+                Path(f"{prefix}.in").write_bytes(pickle.dumps(trial.runs))
         if not options.onnx:
             run_in_paddle(options.peer, list(trials), options.predictor)
         for prefix, trial in trials.items():
@@ -82,9 +83,7 @@ def main() -> int:
         else:
             print(f"absent  {name}: {known[name]}" if name in errors else f"pass    {name}")
     absent = len(errors) - len(failed)
-    print(
-        f"{len(names) - len(errors)} of {len(names)} rows pass, {len(failed)} fail, {absent} absent"
-    )
+    print(f"{len(names) - len(errors)} of {len(names)} pass, {len(failed)} fail, {absent} absent")
     return 1 if failed or stale else 0
 
 

@@ -62,7 +62,7 @@ def bounds(x: Tensor, cuts: Sequence[Cut]) -> Bounds | None:
     if any(is_open(step) or step < 0 for _, _, step in ranges):
         return None
     axes = tuple(axis for axis, n in enumerate(shape_of(x)) if ranges[axis] != (0, n, 1))
-    starts, lengths, steps = zip(*(ranges[axis] for axis in axes), strict=True)
+    starts, lengths, steps = (tuple(ranges[axis][i] for axis in axes) for i in range(3))
     ends = tuple(a + n * step for a, n, step in zip(starts, lengths, steps, strict=True))
     return Bounds(axes, starts, ends, steps, tuple(length for _, length, _ in ranges))
 

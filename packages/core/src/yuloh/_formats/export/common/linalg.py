@@ -7,26 +7,31 @@ from typing import TYPE_CHECKING, Final
 from yuloh._array import dtypes
 from yuloh._array.shapes import Axes
 from yuloh._engine.basics import as_type
+from yuloh._engine.modes import Tensors
 from yuloh._engine.tensor import shape_of
 from yuloh._engine.views import SUM, reshaped, stretched
 from yuloh._formats.export.common.indexing import natural
 from yuloh._formats.export.common.structure import counted
 from yuloh._formats.export.rules import Rules, for_each, repeat, wanted
-from yuloh._ops.arithmetic import ABS, CONJ, LOG, MAXIMUM, MINIMUM, POW
+from yuloh._ops.arithmetic import ABS, CONJ, LOG, MAXIMUM, MINIMUM, POW, SQRT, sign
 from yuloh._ops.comparison import WHERE
 from yuloh._ops.complex_parts import REAL
 from yuloh._ops.creation import positions
 from yuloh._ops.lanes import picked
-from yuloh._ops.linalg.common import adjoint, as_column, as_row, on_diagonal
+from yuloh._ops.linalg import factors
+from yuloh._ops.linalg.common import adjoint, as_column, as_row, diagonal_of, on_diagonal
 from yuloh._ops.linalg.eigen import eigh
 from yuloh._ops.linalg.factors import qr
 from yuloh._ops.linalg.singular import svd
+from yuloh._ops.linalg.systems import left_divided
 from yuloh._ops.lookup import GATHER
 from yuloh._ops.matmul import MATMUL
 from yuloh._ops.predicates import ISFINITE
-from yuloh._ops.reduction import ANY, MAX
+from yuloh._ops.reduction import ANY, MAX, MIN
 from yuloh._ops.rounding import CEIL
+from yuloh._ops.scans import prod
 from yuloh._ops.slicing import sliced
+from yuloh._ops.sorting import ARGMAX
 from yuloh._ops.spectral import transforms
 
 if TYPE_CHECKING:
@@ -109,3 +114,83 @@ def _to_real(x: Tensor, axes: Axes, length: int, norm: str) -> Tensor:
     x = GATHER(x, natural(MINIMUM(at, length - at)), axis=last)
     whole = WHERE(positions(x, last) * 2 > length, CONJ(x), x)
     return REAL(transforms._COMPLEX(whole, axes=(last,), inverse=True, norm=norm))
+
+
+# These eliminate one row or column in each round of a loop, where a target has no operator.
+
+
+def _row(x: Tensor, at: Tensor) -> Tensor:
+    return as_row(GATHER(x, natural(at), axis=x.ndim - 2))
+
+
+def _column(x: Tensor, at: Tensor) -> Tensor:
+    return as_column(GATHER(x, natural(at), axis=x.ndim - 1))
+
+
+@rule("lu")
+def _lu(x: Tensor, pivot: bool) -> list[Tensor]:
+    down, across, shape = x.ndim - 2, x.ndim - 1, wanted()[1].shape
+    rows, columns, steps = positions(x, down), positions(x, across), counted(shape[-1])
+
+    def eliminate(at: Tensor, a: Tensor, pivots: Tensor) -> list[Tensor]:
+        if pivot:
+            best = ARGMAX(WHERE(rows < at, -1, ABS(_column(a, at))), axis=down)
+            a = picked(a, natural(WHERE(rows == at, best, WHERE(rows == best, at, rows))), down)
+            pivots = WHERE(steps == at, reshaped(best, shape_of(best)[:-1]), pivots)
+        row, column = _row(a, at), _column(a, at)
+        shares = WHERE((rows > at) & (column != 0), column / _column(row, at), 0)
+        a = a - shares * WHERE(columns > at, row, 0)
+        return [WHERE((rows > at) & (columns == at), shares, a), pivots]
+
+    packed, pivots = for_each(shape[-1], eliminate, x, stretched(steps, shape))
+    first_zero = MIN(WHERE(diagonal_of(packed) == 0, steps, shape[-1]), axes=(down,)) + 1
+    return [packed, pivots + 1, first_zero % (shape[-1] + 1)]
+
+
+@rule("triangular_solve")
+def _triangular_solve(a: Tensor, b: Tensor, upper: bool, unit: bool) -> Tensors:
+    size, rows = shape_of(a)[-1], as_column(counted(shape_of(a)[-1]))
+
+    def substitute(turn: Tensor, y: Tensor) -> list[Tensor]:
+        at = size - 1 - turn if upper else turn
+        column = _column(a, at)
+        solved = _row(y, at) if unit else _row(y, at) / _row(column, at)
+        ahead = rows < at if upper else rows > at
+        return [WHERE(rows == at, solved, WHERE(ahead, y - column * solved, y))]
+
+    return for_each(size, substitute, stretched(b, wanted()[0].shape))
+
+
+@rule("solve")
+def _solve(a: Tensor, b: Tensor) -> Tensor:
+    packed, pivots, _ = factors._LU.many(a, pivot=True)
+    lowered = left_divided(
+        packed, factors._permuted(b, pivots, inverse=False), upper=False, unit=True
+    )
+    return left_divided(packed, lowered, upper=True)
+
+
+@rule("inverse")
+def _inverse(x: Tensor) -> Tensor:
+    return _solve(x, as_type(on_diagonal(x), x.dtype))
+
+
+@rule("slogdet")
+def _slogdet(x: Tensor) -> list[Tensor]:
+    packed, pivots, _ = factors._LU.many(x, pivot=True)
+    diagonal, last = diagonal_of(packed), x.ndim - 2
+    signs = WHERE(pivots == as_type(counted(shape_of(x)[-1]) + 1, pivots.dtype), 1, -1)
+    turned = sign(diagonal) * as_type(signs, x.dtype)
+    return [prod(turned, last), SUM(LOG(ABS(diagonal)), axes=(last,))]
+
+
+@rule("cholesky")
+def _cholesky(x: Tensor) -> Tensors:
+    rows, columns = positions(x, x.ndim - 2), positions(x, x.ndim - 1)
+
+    def factor(at: Tensor, a: Tensor) -> list[Tensor]:
+        column = _column(a, at)
+        column = WHERE(rows < at, 0, column / SQRT(_row(column, at)))
+        return [WHERE(columns == at, column, WHERE(columns > at, a - column * adjoint(column), a))]
+
+    return for_each(shape_of(x)[-1], factor, x)

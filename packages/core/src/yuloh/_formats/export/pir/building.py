@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections import ChainMap
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from typing import Final, cast
 
 import numpy as np
@@ -32,7 +32,17 @@ from yuloh._formats.programs.model import (
 _MOST_INLINE: Final = 1024  # elements of a constant that the program itself holds
 _ANYWHERE: Final = Attribute("place", (0, 0, ""))
 _ON_CPU: Final = Attribute("place", (1, 0, ""))
+_ZERO: Final = np.float64(0)
 _INLINE_DTYPES: Final = (dtypes.bool, dtypes.int32, dtypes.int64, dtypes.float32, dtypes.float64)
+
+
+# Paddle's predictor merges one of the first into one of the second whatever their dtype, but can
+# run the result only in float32: otherwise it fails, or leaves the second out.
+_MERGED: Final = frozenset({"add", "subtract", "multiply", "matmul", "transpose", "softplus"})
+_MERGING: Final = frozenset({
+    "abs", "clip", "gelu", "hardsigmoid", "hardswish", "leaky_relu", "mish", "relu", "relu6",
+    "sigmoid", "sqrt", "swish", "tanh",
+})  # fmt: skip
 
 
 def attribute(value: object) -> Attribute:
@@ -76,7 +86,9 @@ class Builder:
     def __init__(self, program: lowered.Program, label: str) -> None:
         self._program, self._label = program, label
         self._values: ChainMap[graph.Value, Value] = ChainMap()
+        self._copies: dict[graph.Value, Value] = {}  # the latest of each in this block
         self._operators: list[Operator] = []
+        self._makers: dict[graph.Value, str] = {}
         self.arrays: Final[dict[str, HostArray]] = {}
         self.model: Final = Model([], Block([], self._operators))
         self._taken = {*program.inputs, *(part.name for part in program.state.values())}
@@ -88,7 +100,7 @@ class Builder:
             self._add("data", [], [made], name=name, shape=shape, dtype=type.dtype, place=_ANYWHERE)
             self._values[value] = made
         outputs = self._run(program.body)
-        news = self._own(program.writes.values(), {*program.state})
+        news = self._own(program.writes.values(), program.state)
         for old, new in zip(program.writes, news, strict=True):
             self._add("assign_out_", [new, self._read(old)], [Value(new.type)])
         for column, (value, name) in enumerate(zip(outputs, program.outputs, strict=True)):
@@ -135,12 +147,12 @@ class Builder:
             plain = bool((numbers.astype(array.dtype) == array).all())
         bits = numbers.view(np.int64)
         if plain and (not array.size or (bits == bits.flat[0]).all()):
-            fill = numbers.flat[0] if array.size else np.float64(0)
+            fill = numbers.flat[0] if array.size else _ZERO
             place = _ON_CPU if array.size == 1 else _ANYWHERE
             self._add("full", [], [made], shape=shape, value=fill, dtype=dtype, place=place)
         elif plain and dtype in _INLINE_DTYPES and array.size <= _MOST_INLINE:
             blank, how = Value(made.type), {"dtype": dtype, "place": _ANYWHERE}
-            self._add("full", [], [blank], shape=shape, value=np.float64(0), **how)
+            self._add("full", [], [blank], shape=shape, value=_ZERO, **how)
             self._add(
                 "assign_value_",
                 [blank],
@@ -162,13 +174,16 @@ class Builder:
     def _copy(self, value: Value) -> Value:
         return self._add("assign", [value], [Value(value.type, value.stop_gradient)]).results[0]
 
-    def _own(self, values: Iterable[graph.Value], shared: set[graph.Value]) -> list[Value]:
-        """Return `values`, with copies of those that are `shared`, constant or repeated."""
-        found = []
+    def _own(self, values: Iterable[graph.Value], shared: Container[graph.Value]) -> list[Value]:
+        """Return `values`, with copies of those that are `shared` or repeated."""
+        found, seen = [], set()
         for value in values:
-            copies = value in shared or value in self._program.constants
-            found.append(self._copy(self._read(value)) if copies else self._read(value))
-            shared.add(value)
+            # Each copy is of the one before, since Paddle merges equal operators.
+            own = self._read(value)
+            if value in seen or value in shared:
+                own = self._copies[value] = self._copy(self._copies.get(value, own))
+            found.append(own)
+            seen.add(value)
         return found
 
     def _run(self, block: lowered.Block) -> list[Value]:
@@ -179,25 +194,35 @@ class Builder:
 
     def _block(self, block: lowered.Block) -> Block:
         arguments = [Value(_type(x), not x.type.dtype.inexact) for x in block.arguments]
-        outer = self._values, self._operators
+        outer = self._values, self._operators, self._copies
+        self._copies = {}
         self._values = self._values.new_child(dict(zip(block.arguments, arguments, strict=True)))
         self._operators = operators = []
         self._add("cf.yield", self._run(block), [])
-        self._values, self._operators = outer
+        self._values, self._operators, self._copies = outer
         return Block(arguments, operators)
 
     def _operand(self, slot: lowered.Slot) -> Value | None:
         if not isinstance(slot, list):
             return None if slot is None else self._read(slot)
-        items = list(map(self._read, slot))
+        items = self._own(slot, ())
         type = VectorType(tuple(item.type for item in items))
         packed = Value(type, all(item.stop_gradient for item in items))
         return self._add("builtin.combine", items, [packed]).results[0]
 
+    def _would_merge(self, step: lowered.Step) -> bool:
+        x = next(lowered.flattened(step.operands), None)
+        if x is None or x.type.dtype is dtypes.float32 or self._makers.get(x) not in _MERGED:
+            return False
+        return step.name in _MERGING or (self._makers[x], step.name) == ("transpose", "reshape")
+
     def _step(self, step: lowered.Step) -> None:
         operands = list(map(self._operand, step.operands))
-        if step.name == lowered.WHILE:  # Paddle's loop writes into what it starts from
-            operands = [self._copy(cast(Value, value)) for value in operands]
+        if step.name == lowered.WHILE:
+            operands = list(self._own(lowered.flattened(step.operands), ()))
+        elif self._would_merge(step):
+            operands[0] = self._copy(cast(Value, operands[0]))
+        self._makers.update(dict.fromkeys(lowered.flattened(step.results), step.name))
         stops = not step.blocks and all(x is None or x.stop_gradient for x in operands)
         for value in lowered.flattened(step.results):
             self._values[value] = Value(_type(value), stops or not value.type.dtype.inexact)

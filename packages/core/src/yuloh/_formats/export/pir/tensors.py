@@ -15,7 +15,7 @@ from yuloh._array.shapes import Axes, Shape, replaced
 from yuloh._engine.basics import as_type
 from yuloh._engine.modes import Tensors
 from yuloh._engine.tensor import shape_of
-from yuloh._engine.views import View, reshaped, stretched
+from yuloh._engine.views import View, as_attrs, reshaped, stretched
 from yuloh._formats.export.common.indexing import bounds, from_front, is_natural, margins, placing
 from yuloh._formats.export.common.ordering import comparable
 from yuloh._formats.export.common.sampling import drawn_dtype
@@ -35,7 +35,7 @@ from yuloh._formats.export.rules import (
     single,
     wanted,
 )  # fmt: skip
-from yuloh._ops.slicing import Cut, sliced
+from yuloh._ops.slicing import SLICE, Cut, sliced
 
 if TYPE_CHECKING:
     from yuloh._tensor import Tensor
@@ -101,12 +101,18 @@ def _concat(*parts: Tensor, axis: int) -> Tensor:
 
 
 @rule("update")
-def _pad(base: Tensor, new: Tensor, view: View, options: object) -> Tensor:
-    found = margins(base, view, options)
-    if found is None or not base.dtype.inexact or base.ndim > 6 or known(found[0]) is None:
+def _update(base: Tensor, new: Tensor, view: View, options: object) -> Tensor:
+    if view is not SLICE or base.ndim > 6:
         return PASS
-    new = carried(new)
-    return single("pad", new, full(found[0], new.dtype, 1), like=new, paddings=found[1])
+    padding, new = margins(base, view, options), carried(new)
+    if padding is not None and base.dtype.inexact and known(padding[0]) is not None:
+        return single("pad", new, full(padding[0], new.dtype, 1), like=new, paddings=padding[1])
+    cut = bounds(base, cast("Sequence[Cut]", as_attrs(options)["cuts"]))
+    if cut is None or not cut.axes:
+        return PASS
+    base, ends = carried(base), (ints(*cut.starts), ints(*cut.ends), ints(*cut.steps))
+    how = {"axes": longs(cut.axes), "decrease_axes": [], "none_axes": []}
+    return single("set_value_with_tensor", base, reshaped(new, cut.shape), *ends, like=base, **how)
 
 
 @rule("gather")
