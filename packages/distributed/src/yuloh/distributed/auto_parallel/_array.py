@@ -12,7 +12,8 @@ import functools
 import math
 import operator
 from collections.abc import Mapping, Sequence
-from typing import Final, NamedTuple, cast
+from dataclasses import dataclass
+from typing import Final, cast
 
 import yuloh
 from yuloh import Tensor, extend
@@ -29,7 +30,8 @@ from yuloh.distributed.auto_parallel._rules import Pieces
 from yuloh.extend import shape_of
 
 
-class _Form(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class _Form:
     layout: Layout
 
     def __call__(self, shape: Shape, parts: tuple[Tensor, ...]) -> MeshArray:
