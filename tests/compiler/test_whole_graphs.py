@@ -197,3 +197,20 @@ def test_large_results_of_host_calls_are_used_where_they_lie():
     first = traced(args)[0]
     assert_same(traced, function, random((150, 170)))
     assert not np.shares_memory(np.from_dlpack(first), np.from_dlpack(traced(args)[0]))
+
+
+def test_a_cache_is_written_where_it_lies(schedules):
+    def decode(cache, new, at):
+        cache[2] = new
+        cache.reshape([-1, 60])[at] = new[:2] * 2
+        return [cache[1:4].sum(0)]
+
+    (cache, new), at = random((50, 8, 60), (8, 60)), yuloh.to_tensor([9, 399])
+    expected = cache.numpy().copy()
+    expected[2] = new.numpy()
+    expected.reshape(-1, 60)[[9, 399]] = new.numpy()[:2] * 2
+    [total] = trace(decode, types_of((cache, new, at)))((cache, new, at))
+    np.testing.assert_array_equal(cache.numpy(), expected)
+    np.testing.assert_allclose(total.numpy(), expected[1:4].sum(0), 1e-5, 1e-5)
+    loops = [step for step in schedules[-1].steps if isinstance(step, Loop)]
+    assert max(np.prod(loop.shape) for loop in loops) < expected.size

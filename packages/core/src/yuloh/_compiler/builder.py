@@ -33,6 +33,7 @@ class Lazy:
         self.source: tuple[Lazy, Callable[[Ref], Ref | None]] | None = None
         self.copy: Ref | None = None  # memory that holds it, though computing it again is cheaper
         self.padded: dict[object, Ref] = {}  # copies with borders, by what those are
+        self.spare = False  # whether its one user may overwrite its memory
         self.template: Template | None = None  # what computes it, if nothing else reads that
 
     @property
@@ -71,6 +72,14 @@ def _costly_parts(value: Lazy) -> list[Expr]:
 def stored(ref: Ref) -> Lazy:
     """Return the tensor that is in `ref`."""
     return Lazy(ref.shape, load(ref))
+
+
+def spare_memory(value: Lazy) -> Ref | None:
+    """Return the memory of `value` if its user may overwrite that, as a step of decoding does."""
+    ref = value.expr.ref
+    if not value.spare or ref is None or ref.buffer.in_pieces or not ref.fills_buffer():
+        return None
+    return ref
 
 
 def read(ref: Ref) -> Element:

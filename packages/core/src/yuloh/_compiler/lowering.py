@@ -9,7 +9,7 @@ from typing import Final, TypeAlias, cast
 from yuloh._array.dtypes import working
 from yuloh._array.shapes import Axes, Shape, packed_strides, replaced
 from yuloh._compiler import expressions, windows
-from yuloh._compiler.builder import Builder, Lazy
+from yuloh._compiler.builder import Builder, Lazy, spare_memory
 from yuloh._compiler.expressions import Combine
 from yuloh._compiler.formulas import DTYPES, Element, Unsupported, call, formula
 from yuloh._compiler.memory import INDEX, Ref, in_pieces, temporary
@@ -76,8 +76,11 @@ def _update(b: Builder, node: GraphNode, args: Sequence[Lazy]) -> Sequence[Ref]:
     restride, attrs = cast(View, node.attrs["view"]).restride, as_attrs(node.attrs["options"])
     if restride is None:
         raise Unsupported
-    result = b.copied(base, range(len(base.shape)))
-    found = restride(result.shape, result.strides, **attrs)
+    result = spare_memory(base)
+    found = result and restride(result.shape, result.strides, **attrs)
+    if result is None or found is None:
+        result = b.copied(base, range(len(base.shape)))
+        found = restride(result.shape, result.strides, **attrs)
     if found is None:
         raise Unsupported
     b.store(result.arranged(new.shape, *found), new.expr)

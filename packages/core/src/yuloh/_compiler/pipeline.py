@@ -56,6 +56,7 @@ def _write_back(b: Builder, news: Mapping[Ref, Lazy]) -> None:
 
     Each copy then directly follows the loop that computes it, where fusion drops it.
     """
+    news = {target: new for target, new in news.items() if new.expr.ref != target}
     readers: defaultdict[Buffer, list[Ref]] = defaultdict(list)
     targets = {target.buffer: target for target in news}
     order: dict[Ref, None] = {}
@@ -98,6 +99,8 @@ def _steps(b: Builder, graph: Graph, inputs: list[Ref], templates: Mapping[Op, R
     uses = Counter([*graph.outputs, *graph.writes.values()])
     uses.update(value for node in graph.nodes for value in node.inputs)
     sums, multiplied = patch_sums(graph, uses), _multiplied(graph)
+    for index in graph.writes:
+        values[graph.inputs[index]].spare = uses[graph.inputs[index]] == 1
     for node in graph.nodes:
         made: Sequence[Lazy | Ref]
         if not node.outputs or node.outputs[0] not in sums:
@@ -107,7 +110,13 @@ def _steps(b: Builder, graph: Graph, inputs: list[Ref], templates: Mapping[Op, R
         else:
             continue
         for value, result in zip(node.outputs, made, strict=True):
-            values[value] = result = stored(result) if isinstance(result, Ref) else result
+            if isinstance(result, Ref):
+                held = (values[x].ref for x in node.inputs if x in values and not values[x].spare)
+                own = all(ref is None or ref.buffer is not result.buffer for ref in held)
+                own, result = own and result.buffer.role != "index", stored(result)
+            else:
+                own = isinstance(node.op, View) and lazy(node.inputs[0]).spare
+            values[value], result.spare = result, own and uses[value] == 1
             if uses[value] > 1:
                 result.template = None
                 if value not in written:

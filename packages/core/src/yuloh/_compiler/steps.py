@@ -97,6 +97,7 @@ class HostCall(_Touching):
     reads: list[Ref]
     writes: list[Ref]
     line: str | None
+    in_place: bool = False  # whether it overwrites its first input
 
 
 class Template(_Touching):

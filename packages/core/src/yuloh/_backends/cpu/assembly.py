@@ -76,7 +76,7 @@ class Program:
             for item in work
         ]
         # A large result of a host call stays in the array that the call made.
-        calls = (item for item in work if isinstance(item, HostCall))
+        calls = (item for item in work if isinstance(item, HostCall) and not item.in_place)
         written = (ref.buffer for call in calls for ref in call.writes)
         self.adopted = dict.fromkeys(
             b for b in written if b.role in ("temporary", "output") and b.size >= _WORTH_ADOPTING
@@ -174,8 +174,12 @@ class Program:
         )
 
         def run(arrays: Arrays) -> Adopted:
+            given = [self._view(ref, arrays) for ref in call.reads]
             try:
-                results = plan.run(*[self._view(ref, arrays) for ref in call.reads])
+                if call.in_place and call.op.overwrite is not None:
+                    call.op.overwrite(*given, **call.attrs)
+                    return {}
+                results = plan.run(*given)
             except BAD_INPUT as error:
                 blame(error, call.op.name)
                 note_line(error, call.line)

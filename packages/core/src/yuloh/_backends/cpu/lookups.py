@@ -23,7 +23,7 @@ from yuloh._backends.cpu.ir import PTR, Type, kernel_function
 from yuloh._backends.cpu.launches import Launch, NativeTemplate, Operand, even_block, parts
 from yuloh._backends.cpu.target import Target, target
 from yuloh._compiler import expressions
-from yuloh._compiler.builder import Builder, Lazy
+from yuloh._compiler.builder import Builder, Lazy, spare_memory
 from yuloh._compiler.formulas import Unsupported
 from yuloh._compiler.memory import Ref, channels_last, temporary
 from yuloh._compiler.steps import HostCall
@@ -180,8 +180,21 @@ def scatter_add(b: Builder, node: GraphNode, args: Sequence[Lazy]) -> list[Lazy]
     order = channels_last(len(base.shape)) if by_pixel else base.order()
     layout = _layout(node, base.shape, order, indices)
     rows = _rows(b, node, base.shape, indices)
-    result, terms = b.copied(base, layout.order, dtype), values.ref
+    result, terms = spare_memory(base), values.ref
+    if result is None or result.dtype is not dtype or not _is_packed(result, layout.order):
+        result = b.copied(base, layout.order, dtype)
     if terms is None or terms.dtype is not dtype or not _is_packed(terms, layout.listed_order):
         terms = b.copied(values, layout.listed_order, dtype)
     b.steps.append(_MoveRows(result, terms, rows, layout, adds=True))
     return [Lazy(base.shape, expressions.cast(expressions.load(result), base.dtype))]
+
+
+def overwrite(b: Builder, node: GraphNode, args: Sequence[Lazy]) -> list[Ref]:
+    """Lower a primitive that changes few elements, if its first input's memory is spare."""
+    result = spare_memory(args[0])
+    if result is None:
+        raise Unsupported
+    types, reads = tuple(value.type for value in node.inputs), list(map(b.in_memory, args))
+    op = cast(Primitive, node.op)
+    b.steps.append(HostCall(op, types, node.attrs, reads, [result], node.line, in_place=True))
+    return [result]

@@ -22,6 +22,7 @@ from yuloh._engine.tracer import Tracer
 from yuloh._ops.lookup import GATHER, SCATTER_ADD
 from yuloh._ops.matmul import MATMUL
 from yuloh._ops.nn.windows import CONV, CONV_INPUT, CONV_WEIGHT
+from yuloh._ops.placing import SCATTER_SET
 
 _TEMPLATES: Final[dict[Op, Rule]] = {
     MATMUL: products.matmul,
@@ -29,6 +30,7 @@ _TEMPLATES: Final[dict[Op, Rule]] = {
     CONV_INPUT: products.conv_input,
     CONV_WEIGHT: products.conv_weight,
     GATHER: lookups.gather,
+    SCATTER_SET: lookups.overwrite,
     SCATTER_ADD: lookups.scatter_add,
 }
 
