@@ -252,7 +252,7 @@ def test_pieces_draw_their_own_numbers_and_refuse_stray_indices():
 
 
 @on_ranks(2)
-def test_a_program_is_split_and_averaged():
+def test_a_program_is_split_and_averaged(tmp_path):
     x = np.arange(8, dtype="float32").reshape(2, 4)
     ones = nn.initializer.Constant(1)
     yuloh.enable_static()
@@ -267,12 +267,15 @@ def test_a_program_is_split_and_averaged():
         init()
         with yuloh.static.program_guard(program := yuloh.static.Program()):
             layer = nn.Linear(4, 1, nn.initializer.Constant(RANK), False)
-            loss = layer(yuloh.static.data("x", [None, 4])).sum()
-            fleet.distributed_optimizer(yuloh.optimizer.SGD(1.0)).minimize(loss)
-        yuloh.static.Executor().run(program, {"x": x[RANK : RANK + 1]}, [loss])
+            y = layer(yuloh.static.data("x", [None, 4]))
+            fleet.distributed_optimizer(yuloh.optimizer.SGD(1.0)).minimize(y.sum())
+            yuloh.static.Executor().run(program, {"x": x[RANK : RANK + 1]}, [y])
+            fleet.fleet.save(tmp_path, ["x"], [y])
     finally:
         yuloh.disable_static()
+    fleet.barrier_worker()
     assert_close(layer.weight, -x.mean(0)[:, None])
+    assert_close(yuloh.jit.load(tmp_path / "model")(yuloh.to_tensor(x)), -x @ x.mean(0)[:, None])
 
 
 @on_ranks(4)
@@ -282,6 +285,8 @@ def test_the_grid_of_ranks():
     assert groups.get_data_parallel_rank() == RANK % 2
     assert groups.get_parallel_mode() == dist.ParallelMode.TENSOR_PARALLEL
     assert (fleet.worker_index(), fleet.worker_num(), fleet.node_num()) == (RANK, 4, 1)
+    fleet.stop_worker()
+    fleet.init_worker()
     assert fleet.all_reduce(RANK) == 6
     for kind in ("allreduce", "reduce", "broadcast", "allgather", "reduce_scatter"):
         assert fleet.collective_perf(kind, 1, {64: -1})[64] > 0
@@ -339,3 +344,44 @@ def test_a_strategy_refuses_what_it_would_not_do():
     assert repr(strategy) == "DistributedStrategy()"
     strategy.hybrid_configs["pp_configs"].dp_comm_overlap = True
     assert not fleet.DistributedStrategy().hybrid_configs["pp_configs"].dp_comm_overlap
+
+
+def test_a_strategy_reads_and_writes_paddles_file(tmp_path):
+    written_by_paddle = """\
+amp: true
+amp_configs {
+  custom_white_list: "a"
+  custom_white_list: "b"
+}
+pipeline_configs {
+  accumulate_steps: 4
+}
+hybrid_configs {
+  mp_degree: 2
+  pp_configs {
+    dp_comm_overlap: true
+  }
+}
+"""
+    file = tmp_path / "strategy.prototxt"
+    for text, encoding in [
+        (written_by_paddle, "utf-8"),
+        ("# a comment\r\n" + written_by_paddle.replace("\n", "\r\n"), "utf-8-sig"),
+        (written_by_paddle, "utf-16"),
+    ]:
+        file.write_bytes(text.encode(encoding))
+        strategy = fleet.DistributedStrategy()
+        strategy.load_from_prototxt(file)
+        assert strategy.amp_configs["custom_white_list"] == ["a", "b"]
+        assert strategy.hybrid_configs["pp_configs"].dp_comm_overlap
+    strategy.save_to_prototxt(file)
+    assert sorted(file.read_text().splitlines()) == sorted(written_by_paddle.splitlines())
+    for text, message in [
+        ("amp: false dgc: true", "dgc"),
+        ("amp_configs {", "missing"),
+        ("amp:", "value"),
+    ]:
+        file.write_text(text)
+        with pytest.raises(ValueError, match=message):
+            strategy.load_from_prototxt(file)
+        assert strategy.amp

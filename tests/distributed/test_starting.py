@@ -203,14 +203,17 @@ def two_hosts():
     """Give the command prefixes of two network namespaces, joined by a link and to nothing else."""
     with contextlib.ExitStack() as stack:
         try:
-            subprocess.run(["unshare", "--net", "ip", "link"], check=True, capture_output=True)
+            # MPI looks for network devices in /sys, so each host gets one of its own.
+            alone = ["unshare", "--net", "--mount", "sh", "-ec"]
+            mounting = "mount -t sysfs sysfs /sys"
+            subprocess.run([*alone, mounting], check=True, capture_output=True)
             holders = []
             for _ in range(2):
-                command = ["unshare", "--net", "sh", "-c", "echo; exec cat"]
+                command = [*alone, f"{mounting}; echo; exec cat"]
                 holder = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
                 holders.append(stack.enter_context(holder))
                 holder.stdout.readline()
-            hosts = [["nsenter", f"--net=/proc/{holder.pid}/ns/net"] for holder in holders]
+            hosts = [["nsenter", "-t", str(holder.pid), "-n", "-m", "--wd=."] for holder in holders]
             steps = [(hosts[0], f"link add wire0 type veth peer name wire1 netns {holders[1].pid}")]
             for i, host in enumerate(hosts):
                 setup = [f"addr add 10.77.0.{i + 1}/24 dev wire{i}", f"link set wire{i} up"]

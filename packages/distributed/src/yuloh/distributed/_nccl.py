@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import importlib
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Final, TypeAlias
 
 from yuloh.distributed._channel import Channel
@@ -104,8 +104,10 @@ class Nccl:
         try:
             for call, parcels in ((self._comm.send, sends), (self._comm.recv, receives)):
                 for x, rank in parcels:
-                    if x.size:
-                        peer = self._ranks.index(rank)
-                        call(x.data.ptr, x.nbytes, self._nccl.NCCL_UINT8, peer, _STREAM)
+                    self._post(call, x, self._ranks.index(rank))
         finally:
             self._nccl.groupEnd()
+
+    def _post(self, call: Callable[..., None], x: CupyArray, peer: int) -> None:
+        if x.size:
+            call(x.data.ptr, x.nbytes, self._nccl.NCCL_UINT8, peer, _STREAM)

@@ -83,7 +83,7 @@ class Collective(extend.Primitive):
         """Overwrite `target` with the result. It keeps its history, as Paddle has it."""
         with yuloh.no_grad():
             if extend.is_tracing():
-                extend.write(target, self.run(target, **attrs)[0])
+                extend.write(target, self.run(target, at=None, **attrs)[0])
             else:
                 extend.write_by(target, self, token_at(target.place), **attrs)
 

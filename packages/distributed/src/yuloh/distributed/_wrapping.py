@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import OrderedDict
 from collections.abc import Mapping
 from typing import Any, TypeAlias
 
@@ -9,7 +10,7 @@ from yuloh import Tensor, nn
 from yuloh.extend import HostArray
 from yuloh.extend.sharded import ShardedWeight
 
-States: TypeAlias = dict[str, Tensor]
+States: TypeAlias = OrderedDict[str, Tensor]
 Loaded: TypeAlias = Mapping[str, Tensor | HostArray]
 
 

@@ -48,6 +48,9 @@ rank: Final = fleet.worker_index
 nranks: Final = fleet.worker_num
 world_size: Final = fleet.worker_num
 rank_in_node: Final = fleet.local_rank
+init_worker: Final = fleet.init_worker
+stop_worker: Final = fleet.stop_worker
+save_inference_model: Final = fleet.save_inference_model
 
 __all__ = [
     "CommunicateTopology",
@@ -74,6 +77,7 @@ __all__ = [
     "fleet",
     "get_hybrid_communicate_group",
     "init",
+    "init_worker",
     "is_first_worker",
     "is_worker",
     "layers",
@@ -88,7 +92,9 @@ __all__ = [
     "rank",
     "rank_in_node",
     "recompute",
+    "save_inference_model",
     "save_persistables",
+    "stop_worker",
     "util",
     "utils",
     "worker_endpoints",

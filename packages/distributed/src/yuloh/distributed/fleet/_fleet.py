@@ -5,9 +5,10 @@ from __future__ import annotations
 import copy
 import functools
 import math
+import os
 import socket
 import time
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Final, Self, TypeVar
 
 from numpy.typing import ArrayLike
@@ -16,7 +17,12 @@ import yuloh
 from yuloh import Tensor, extend, nn
 from yuloh.distributed import _collectives as collectives
 from yuloh.distributed import _job, io
-from yuloh.distributed._group import Group, default_group
+from yuloh.distributed._group import (
+    Group,
+    default_group,
+    restart_process_group,
+    shutdown_process_group,
+)
 from yuloh.distributed._objects import gathered
 from yuloh.distributed._wrapping import Wrapper
 from yuloh.distributed.fleet._wrappers import HybridParallelOptimizer, MetaParallel, casting
@@ -259,6 +265,56 @@ class Fleet:
     ) -> None:
         """Do `distributed.io.save_persistables` on the first rank."""
         self._on_first(mode, lambda: io.save_persistables(executor, dirname, main_program))
+
+    def save_inference_model(
+        self,
+        executor: yuloh.static.Executor,
+        dirname: str,
+        feeded_var_names: Sequence[str],
+        target_vars: Sequence[Tensor],
+        main_program: yuloh.static.Program | None = None,
+        export_for_deployment: bool = True,
+        mode: int = 0,
+    ) -> None:
+        """Do `static.save_inference_model` on the first rank, as "model" in the folder."""
+        if not export_for_deployment:
+            raise ValueError("save_inference_model: a saved model is always one for deployment")
+        program = main_program or yuloh.static.default_main_program()
+        feeds = [program.global_block().var(name) for name in feeded_var_names]
+        write = functools.partial(yuloh.static.save_inference_model, program=program)
+        prefix = os.path.join(dirname, "model")
+        self._on_first(mode, lambda: write(prefix, feeds, list(target_vars), executor))
+
+    def save(
+        self,
+        dirname: str,
+        feed: Sequence[Tensor | str] = (),
+        fetch: Sequence[Tensor | str] = (),
+        *,
+        mode: int = 0,
+    ) -> None:
+        """Save the main program: as a model from `feed` to `fetch`, or without them its state."""
+        executor, block = (
+            yuloh.static.Executor(),
+            yuloh.static.default_main_program().global_block(),
+        )
+        if feed or fetch:
+            names = [x if isinstance(x, str) else x.name for x in feed]
+            targets = [block.var(x) if isinstance(x, str) else x for x in fetch]
+            self.save_inference_model(executor, dirname, names, targets, mode=mode)
+        else:
+            self.save_persistables(executor, dirname, mode=mode)
+
+    def init_worker(self, scopes: None = None) -> None:
+        """Connect all groups now, and not at their first use. All ranks call this."""
+        if scopes is not None:
+            raise ValueError("init_worker: scopes are for parameter servers")
+        self.get_hybrid_communicate_group()
+        restart_process_group()
+
+    def stop_worker(self) -> None:
+        """Finish the communication that is under way, and release all groups' connections."""
+        shutdown_process_group()
 
     def _perf(
         self, kind: str, rounds: int, x: Tensor, group: Group, size: int, limit: float,

@@ -117,7 +117,7 @@ class Shard:
     def in_use(self) -> Tensor:
         """Return the whole parameter, whose gradient reaches the shares as the ranks' mean."""
         self.local.stop_gradient = self.param.stop_gradient
-        share = self.local
+        share: Tensor = self.local
         if not share.stop_gradient and yuloh.is_grad_enabled():
             share = _MEAN_GRADIENT(share, count=self._group.nranks)
         return self.gathered(share)

@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 import copy
+import os
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, Final
 
+from yuloh.distributed.fleet.base import _prototxt
 from yuloh.distributed.fleet.base.topology import SHORT_NAMES
+from yuloh.static import BuildStrategy
 
 __all__ = ["DistributedStrategy"]
 
@@ -154,6 +158,7 @@ class DistributedStrategy:
     last_comm_group_size_MB: float
 
     # Hints, on which no result depends.
+    build_strategy: BuildStrategy
     pipeline: bool
     fuse_grad_merge: bool
     fuse_grad_size_in_num: int
@@ -182,7 +187,7 @@ class DistributedStrategy:
     qat: bool
 
     def __init__(self) -> None:
-        vars(self).update(copy.deepcopy(_DEFAULTS))
+        vars(self).update(copy.deepcopy(_DEFAULTS), build_strategy=BuildStrategy())
 
     def __setattr__(self, name: str, value: object) -> None:
         if name not in vars(self):
@@ -193,6 +198,24 @@ class DistributedStrategy:
         checked[name] = value
         vars(self).update(checked)
 
+    def _plain(self) -> dict[str, object]:
+        return {name: value for name, value in vars(self).items() if name in _DEFAULTS}
+
+    def save_to_prototxt(self, output: str | os.PathLike[str]) -> None:
+        """Write the settings that differ from the defaults, in Paddle's text format."""
+        lines = _prototxt.lines_of(self._plain(), _DEFAULTS)
+        Path(output).write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
+
+    def load_from_prototxt(self, pb_file: str | os.PathLike[str]) -> None:
+        """Take the settings in such a file. If one is bad, raise and change nothing."""
+        trial = copy.deepcopy(self)
+        try:
+            for name, value in _prototxt.parsed(Path(pb_file).read_bytes(), _DEFAULTS).items():
+                setattr(trial, name, value)
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"load_from_prototxt: {os.fspath(pb_file)}: {error}") from None
+        vars(self).update(vars(trial))
+
     def __repr__(self) -> str:
-        changed = [f"{k}={v!r}" for k, v in vars(self).items() if v != _DEFAULTS[k]]
+        changed = [f"{k}={v!r}" for k, v in self._plain().items() if v != _DEFAULTS[k]]
         return f"DistributedStrategy({', '.join(changed)})"

@@ -78,7 +78,7 @@ class CommunicateTopology:
 
     def get_coord(self, rank: int) -> Any:  # a named tuple whose fields are the axes
         """Return the position of `rank`."""
-        return self._coordinate(*map(int, np.unravel_index(rank, self._grid.shape)))
+        return self._coordinate._make(map(int, np.unravel_index(rank, self._grid.shape)))
 
     def get_axis_list(self, axis_name: str, index: int) -> list[int]:
         """Return the ranks that stand at `index` on an axis."""

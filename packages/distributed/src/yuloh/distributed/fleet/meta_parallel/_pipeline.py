@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
@@ -238,13 +237,9 @@ class PipelineParallel(MetaParallel):
             self._link.send([yuloh.zeros_like(x) if g is None else g for x, g in grads], False)
 
     def _shared_loss(self, losses: list[Tensor], each: bool = False) -> Tensor:
-        own = None
-        if losses:
-            own = yuloh.stack(losses) if each else functools.reduce(yuloh.add, losses) / len(losses)
-        values = broadcasted(
-            own if own is None else own.cpu(), self.pp_group, self.pp_group.ranks[-1]
-        )
-        return yuloh.to_tensor(values)
+        shared = broadcasted([x.cpu() for x in losses], self.pp_group, self.pp_group.ranks[-1])
+        together = yuloh.stack(shared).to(yuloh.get_device())
+        return together if each else yuloh.mean(together, 0)
 
     def forward_backward_pipeline(
         self,
