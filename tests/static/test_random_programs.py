@@ -9,9 +9,9 @@ import random
 
 import numpy as np
 import pytest
-from support import kernels
 
 import yuloh
+from support import kernels
 from yuloh import static
 
 VIEWS = [

@@ -57,10 +57,10 @@ def cond(
         >>> yuloh.static.nn.cond(x > 0, lambda: x * 2, lambda: -x).item()
         6.0
     """
-    branches = {"true_fn": true_fn or _nothing, "false_fn": false_fn or _nothing}
-    _check_callable(**branches)
+    if_true, if_false = true_fn or _nothing, false_fn or _nothing
+    _check_callable(true_fn=if_true, false_fn=if_false)
     try:
-        return cast(T, _named(control.cond(pred, *branches.values()), name))
+        return cast(T, _named(control.cond(pred, if_true, if_false), name))
     except control.Mismatch as error:
         if return_names:
             error.add_note(f"The results are {', '.join(return_names)}.")

@@ -131,8 +131,9 @@ def prelu(
     if mode == "element":
         slopes = owner.weight([1, *fixed(x, slice(1, None))], param_attr, start)
         return owner.finish(WHERE(x > 0, x, slopes * x))
-    count = (1,) if mode == "all" else fixed(x, -1 if is_last(data_format) else 1)
-    return owner.finish(functional.prelu(x, owner.weight(count, param_attr, start), data_format))
+    last = is_last(data_format)
+    slopes = owner.weight((1,) if mode == "all" else fixed(x, -1 if last else 1), param_attr, start)
+    return owner.finish(functional.prelu(x, slopes, "NHWC" if last else "NCHW"))
 
 
 @public
