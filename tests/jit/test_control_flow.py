@@ -1,7 +1,10 @@
 """Python's control flow on tensors, against the same functions on NumPy's numbers."""
 
+import re
+import runpy
 import sys
 import types
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -256,6 +259,25 @@ def test_capture_from_the_last_call():
     found = capture(f)
     assert (found.input_names, found.structured("a")) == (["x", "y"], {"sum": "a"})
     assert [node.op.name for node in found.graph.nodes] == ["add", "softmax"]
+
+
+def test_capture_keeps_writes_to_state():
+    count = yuloh.zeros([1])
+    found = capture(lambda x: x * count.add_(x), [InputSpec([1])])
+    run = Executable(found.graph)
+    assert [run((yuloh.ones([1]), *found.state))[0].item() for _ in range(2)] == [1, 2]
+
+
+def test_a_function_without_source_says_so():
+    f = eval("lambda x: x if x > 0 else -x")
+    with pytest.warns(UserWarning, match="source is in a file"):
+        assert to_static(f)(-yuloh.ones([])).item() == 1
+
+
+def test_the_manual_runs(tmp_path):
+    page = (Path(__file__).parents[2] / "docs" / "to_static.md").read_text()
+    (tmp_path / "page.py").write_text("".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)))
+    assert runpy.run_path(str(tmp_path / "page.py"))["loss"].item() < 0.1
 
 
 def test_in_a_program():

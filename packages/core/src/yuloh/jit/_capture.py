@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import contextlib
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 from yuloh._array.dims import open_dim
 from yuloh._array.places import as_place
 from yuloh._array.protocol import array_type
 from yuloh._engine.execution import written_inputs
-from yuloh._engine.graph import Graph
+from yuloh._engine.graph import Graph, Value
 from yuloh._engine.modes import grad_mode, tracing
 from yuloh._engine.storage import alias_of
 from yuloh._engine.tracer import Tracer
@@ -31,8 +31,8 @@ from yuloh.static import InputSpec
 class Capture:
     """A graph whose inputs are one for each of `input_names`, followed by `state`.
 
-    `state` holds the parameters, buffers and constant tables that the graph reads. `state_names`
-    has the key in the layer's state dict of each, or None.
+    `state` holds the parameters, buffers and constant tables that the graph reads or writes.
+    `state_names` has the key in the layer's state dict of each, or None.
     """
 
     graph: Graph
@@ -150,7 +150,10 @@ def _captured(
     finally:
         tracer.restore()
     survey.drop_symbolic()
-    graph, others = tracer.extract(inputs, outputs, writes)
+    changed = {value: new.data for value, new in tracer.captured.values() if new.version}
+    writes |= dict(enumerate(cast("Iterable[Value]", changed.values()), len(inputs)))
+    graph, read = tracer.extract([*inputs, *changed], outputs, writes)
+    others = [*changed, *read]
     storages = {value: storage for storage, (value, _) in tracer.captured.items()}
     members = target.to_static_state_dict() if isinstance(target, Layer) else {}
     named = {alias_of(x).storage: key for key, x in reversed(members.items())}

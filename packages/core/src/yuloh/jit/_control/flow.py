@@ -214,6 +214,8 @@ def _function(function: types.FunctionType) -> types.FunctionType:
         return function
     with unwatched():
         new = rewritten(function, only_calls=origin is not Origin.USER)
+    if new is None and current.watch is not None:
+        current.watch.not_rewritten.add(function.__code__)
     return function if new is None else with_code(function, new.code, sys.modules[__name__])
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator
-from typing import Final
 
 from yuloh._array.callers import user_line
 
@@ -14,7 +13,7 @@ class Refusal(BaseException):
 
     def __init__(self, reason: str, line: str | None = None) -> None:
         super().__init__(reason)
-        self.reason: Final = reason
+        self.reason: str = reason
         self.line: str | None = line
 
     @classmethod

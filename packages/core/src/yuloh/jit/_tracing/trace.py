@@ -101,8 +101,8 @@ class Trace:
                     watch.survey.reach(function, name)
                     for value in given.objects:
                         watch.survey.reach(value, "an argument")
-                    call = function if rewrite is None else rewrite(function)
                     with watch.active():
+                        call = function if rewrite is None else rewrite(function)
                         results = self._record(call, args, kwargs or {}, watch, effects)
                         if _settings() != settings:
                             raise Refusal("it leaves a mode or a default changed")

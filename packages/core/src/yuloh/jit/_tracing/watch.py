@@ -39,6 +39,10 @@ _IMPURE_NAMES: Final = frozenset({"print", "input", "breakpoint"})
 _PURE_NAMES: Final = frozenset({"fspath", "getpid", "cpu_count", "_path_normpath"})
 _ENGINE: Final = Origin.ENGINE
 _VALUES: Final = "Python needs the numbers in a tensor"
+_NOT_REWRITTEN: Final = (
+    " (control flow is rewritten only where the source is in a file, and has no yield, locals or"
+    " eval)"
+)
 _OPEN: Final = "Python needs a length that is known only when the graph runs"
 _CLOCKS: Final = frozenset({"now", "utcnow", "today"})
 # What these do happens once in any case.
@@ -73,10 +77,15 @@ def unwatched() -> contextlib.AbstractContextManager[None]:
     return contextlib.nullcontext() if current.watch is None else _profiled(None)
 
 
-def line_of(frame: FrameType | None) -> str | None:
-    """Return "file:line" of the innermost of the user's frames."""
+def _users_frame(frame: FrameType | None) -> FrameType | None:
     while frame is not None and origin_of_file(frame.f_code.co_filename) is not Origin.USER:
         frame = frame.f_back
+    return frame
+
+
+def line_of(frame: FrameType | None) -> str | None:
+    """Return "file:line" of the innermost of the user's frames."""
+    frame = _users_frame(frame)
     return None if frame is None else f"{frame.f_code.co_filename}:{frame.f_lineno}"
 
 
@@ -123,6 +132,7 @@ class Watch:
         self.handlers: int = 0  # how many `try` statements are open
         self.raised: BaseException | None = None  # by the last `raise` statement
         self.undefined: Final[dict[str, str]] = {}  # why each variable has lost its value
+        self.not_rewritten: Final[set[CodeType]] = set()
         self._refusal: Refusal | None = None
         self._codes: list[CodeType] = []
         self._seen: set[CodeType] = set()
@@ -194,6 +204,8 @@ class Watch:
             self.check_iterators()
         except Refusal as refusal:
             refusal.line = refusal.line or line_of(frame)
+            if (users := _users_frame(frame)) and users.f_code in self.not_rewritten:
+                refusal.reason += _NOT_REWRITTEN
             self._refusal = refusal
             raise
 
