@@ -47,10 +47,10 @@ def subm_conv3d(scale):
 
 
 def messages(scale):
-    """Weighted means of 64 features along 160,000 edges."""
-    n = 10_000 * scale
-    src, dst = map(yuloh.to_tensor, RNG.integers(n, size=(2, 16 * n)))
-    x, y = floats(n, 64), floats(16 * n)
+    """Weighted means of 64 features along 400,000 edges of 100,000 nodes."""
+    n = 100_000 * scale
+    src, dst = map(yuloh.to_tensor, RNG.integers(n, size=(2, 4 * n)))
+    x, y = floats(n, 64), floats(4 * n)
     return lambda: yuloh.grad(geometric.send_ue_recv(x, y, src, dst, "mul", "mean").sum(), [x, y])
 
 

@@ -4,8 +4,10 @@ import copy
 import io
 import os
 import pickle
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -64,7 +66,7 @@ def test_parts_and_printing():
     ]
     with pytest.raises(TypeError, match="indices: this tensor has values and crows and cols"):
         batch.indices()
-    with pytest.raises(TypeError, match="cos does not take sparse tensors"):
+    with pytest.raises(TypeError, match="there is no cos of sparse tensors"):
         batch.cos()
     with pytest.raises(ValueError, match="would store all elements"):
         batch + 1
@@ -173,6 +175,7 @@ def test_a_program_fetches_sparse_tensors_with_an_open_batch(layout):
         x = static.data("x", [None, 4])
         y = x.to_sparse_csr() if layout == "csr" else x.to_sparse_coo(2)
         y = sparse.slice(sparse.reshape(sparse.transpose(y, [1, 0]), [2, -1]), [1], [1], [-1])
+        assert y.shape == [2, -1]
     for rows in (2, 3):
         [found] = static.Executor().run(program, {"x": DENSE[:rows]}, [y], return_numpy=False)
         assert found.type == y.type
@@ -362,3 +365,10 @@ assert F.conv2d(cloud, yuloh.ones([3, 3, 1, 1]), padding=1).nnz() > 8 * x.coales
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the cap")
 def test_ten_million_squared_under_a_memory_cap():
     run(GREAT, OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
+
+
+def test_the_manual_runs():
+    page = (Path(__file__).parents[2] / "docs" / "sparse.md").read_text(encoding="utf-8")
+    names = {}
+    exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), names)
+    np.testing.assert_array_equal(names["theirs"].toarray(), [[0, 0, 2], [5, 0, 0]])

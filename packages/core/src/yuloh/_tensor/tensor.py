@@ -14,7 +14,7 @@ from yuloh._array.dtypes import DTypeLike, NumpyDType
 from yuloh._array.places import PlaceLike
 from yuloh._array.protocol import HostArray
 from yuloh._engine.basics import ADD, copy
-from yuloh._engine.compound import parts_of
+from yuloh._engine.compound import compound_of, parts_of
 from yuloh._engine.elementwise import OPERAND_TYPES, Operand, operand
 from yuloh._engine.grads import set_wants_grad, wants_grad
 from yuloh._engine.graph import Value
@@ -72,6 +72,8 @@ class Tensor(Methods):
     def shape(self) -> Size:
         """The length of each axis. In a `Program`, an open one is -1."""
         data = self._data
+        if self._type.kind == "custom" and (array := compound_of(self)) is not None:
+            data = array.parts[0]._data
         if type(data) is Value and data.tracer.hides_dims:
             return Size([-1 if is_open(n) else n for n in self._type.shape])
         return Size(self._type.shape)

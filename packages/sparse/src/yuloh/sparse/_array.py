@@ -98,7 +98,12 @@ class SparseArray:
         """Write the values of `new`, which must have the same entries, into `x`."""
         if yuloh.is_grad_enabled() and not (x.stop_gradient and new.stop_gradient):
             raise ValueError("a sparse tensor is changed in place only where no gradient flows")
-        other = entries_of(new, "what is written to a sparse tensor")
+        if not is_sparse(new):
+            raise TypeError(
+                "a dense tensor cannot be written to a sparse one. To train the values, make them "
+                "a parameter, and build the sparse tensor from that in each step."
+            )
+        other = entries_of(new)
         if other.shape != self.shape or not self.shares_indices(other.array):
             raise ValueError(
                 "only the values of a sparse tensor can change in place, but the new one has "

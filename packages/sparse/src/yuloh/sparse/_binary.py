@@ -28,8 +28,8 @@ def check_same_shape(x: Tensor, y: Tensor) -> None:
 
 
 def _on_union(operation: Operation, x: Tensor, y: Tensor) -> Tensor:
-    check_same_shape(x, y)
     first, second = entries_of(x), entries_of(y)
+    check_same_shape(x, y)
     gradients = first.array.form.gradient and second.array.form.gradient
     if gradients and operation is operator.add and first.array.shares_indices(second.array):
         return first.holding(first.values + second.values).tensor()

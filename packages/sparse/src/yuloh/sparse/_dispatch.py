@@ -39,5 +39,5 @@ def dispatch(op: Op, args: tuple[Tensor, ...], attrs: Mapping[str, object]) -> t
     if op.name in _KEEP_ZERO:
         return (_unary.mapped(lambda values: op.apply((values,), attrs)[0], args[0]),)
     raise TypeError(
-        f"{op.name} does not take sparse tensors. Use a function of yuloh.sparse, or to_dense()."
+        f"there is no {op.name} of sparse tensors. Use a function of yuloh.sparse, or to_dense()."
     )
