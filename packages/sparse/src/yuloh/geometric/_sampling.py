@@ -46,7 +46,8 @@ def _by_keys(
             )
         times -= np.log(np.maximum(rates, 1e-300))  # an edge of no weight comes last
     order = np.lexsort((times, np.repeat(np.arange(len(sizes)), sizes)))
-    return edges.take(order[(np.cumsum(sizes) - sizes)[:, None] + np.arange(wanted)])
+    first: HostArray = edges[order[(np.cumsum(sizes) - sizes)[:, None] + np.arange(wanted)]]
+    return first
 
 
 def _by_redrawing(rng: np.random.Generator, sizes: HostArray, wanted: int) -> HostArray:

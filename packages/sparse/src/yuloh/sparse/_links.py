@@ -230,8 +230,8 @@ def extreme(
         return result
     others = _picked(y[0], reshaped(yuloh.transpose(links, [0, 2, 1]), (count * width, heads)))
     others = yuloh.transpose(reshaped(others, (count, width, heads)), [0, 2, 1])
-    result = MESSAGES[message](result, yuloh.where(reached, others, int(message == "div")))
-    return result
+    best: Tensor = MESSAGES[message](result, yuloh.where(reached, others, int(message == "div")))
+    return best
 
 
 def segmented(data: Tensor, ids: Tensor, count: int, how: str = "sum") -> Tensor:
