@@ -8,16 +8,16 @@ All such tests of a module that want the same number of ranks share one start, m
 of them runs. A test that takes `tmp_path` gets a folder that its ranks share.
 """
 
-import functools
+import fcntl
 import importlib.util
 import inspect
 import json
 import os
 import subprocess
 import sys
-import tempfile
 import traceback
 import warnings
+import zlib
 from pathlib import Path
 
 TESTS = Path(__file__).parents[1]
@@ -42,16 +42,23 @@ def run_script(count, *arguments, cwd=None, timeout=900, **variables):
     )  # fmt: skip
 
 
-@functools.cache
-def _outcomes(file, count, names):
-    """Return, for each test that ran, its tracebacks by rank; and the output of the job."""
-    with tempfile.TemporaryDirectory() as folder:
-        done = run_script(count, __file__, file, folder, *names)
-        found = {}
-        for record in sorted(Path(folder).glob("*.json")):
-            name, rank, failure = json.loads(record.read_text())
-            found.setdefault(name, {})[rank] = failure
-    return found, done.stdout + done.stderr
+def _outcomes(base, file, count, names):
+    """Return, for each test that ran, its tracebacks by rank; and the output of the job.
+
+    They are kept under `base`, where all workers of pytest-xdist find them.
+    """
+    folder = base / f"ranks-{zlib.crc32(repr((file, count, names)).encode())}"
+    folder.mkdir(exist_ok=True)
+    with (folder / "output").open("a+") as output:
+        fcntl.flock(output, fcntl.LOCK_EX)
+        if not output.seek(0, os.SEEK_END):
+            done = run_script(count, __file__, file, folder, *names)
+            print(done.stdout, done.stderr, file=output)
+    found = {}
+    for record in sorted(folder.glob("*.json")):
+        name, rank, failure = json.loads(record.read_text())
+        found.setdefault(name, {})[rank] = failure
+    return found, (folder / "output").read_text()
 
 
 def on_ranks(*counts):
@@ -61,19 +68,21 @@ def on_ranks(*counts):
         import pytest
 
         @pytest.mark.parametrize("ranks", counts)
-        def test(ranks, request):
+        def test(ranks, request, tmp_path_factory):
+            base = tmp_path_factory.getbasetemp()
+            base = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
             chosen = [
                 item.originalname
                 for item in request.session.items
                 if item.path == request.path and hasattr(item.function, "on_ranks")
-                if item.callspec.params["ranks"] == ranks
+                if item.callspec.params.get("ranks") == ranks
             ]
             name, file = check.__name__, str(request.path)
-            found, output = _outcomes(file, ranks, tuple(chosen))
+            found, output = _outcomes(base, file, ranks, tuple(chosen))
             while name not in found and any(test in found for test in chosen):
                 # An earlier test failed and ended the job.
                 chosen = [test for test in chosen if test not in found]
-                found, output = _outcomes(file, ranks, tuple(chosen))
+                found, output = _outcomes(base, file, ranks, tuple(chosen))
             results = found.get(name, {})
             failures = [f"rank {rank}: {text}" for rank, text in results.items() if text]
             if failures or len(results) < ranks:

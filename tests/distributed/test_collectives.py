@@ -311,8 +311,8 @@ def test_remote_calls():
     dist.gloo_release()
 
 
-@pytest.mark.skipif("YULOH_TEST_LARGE" not in os.environ, reason="it needs 10 GiB of memory")
-@on_ranks(2)
+# It needs 12 GiB of memory, so it has ranks only on request.
+@on_ranks(*[2] * ("YULOH_TEST_LARGE" in os.environ))
 def test_buffers_over_two_gibibytes():
     x = yuloh.full([(1 << 31) + 8], RANK + 1, "int8")
     dist.all_reduce(x)

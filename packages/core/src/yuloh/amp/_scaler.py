@@ -101,7 +101,7 @@ class AmpScaler:
             raise RuntimeError(f"{done} has been called for this optimizer since the last update")
         wrapper = optimizer if isinstance(optimizer, OptimizerWrapper) else None
         if wrapper is not None:
-            wrapper._collect_once()
+            wrapper._collect()
         with updating():
             inverse, sizes = 1 / reshaped(self._scale, ()), []
             for param in optimizer._parameter_list:

@@ -65,8 +65,9 @@ def saved_slots(optimizer: Optimizer) -> dict[str, SavedSlot]:
 
 
 class OptimizerWrapper(Optimizer):
-    """Stands in for `inner`, whose attributes it shares. A subclass defines what it needs of
-    `collect`, `agree` and `update`, which loss scalers know about too.
+    """Stands in for `inner`, whose attributes it shares.
+
+    A subclass defines what it needs of `collect`, `agree` and `update`. Loss scalers know of them.
     """
 
     def __init__(self, inner: Optimizer) -> None:
@@ -113,14 +114,14 @@ class OptimizerWrapper(Optimizer):
         """Do the work of `collect` on gradients that no parameter stores, or refuse to."""
         raise TypeError(f"{type(self).__name__} needs the gradients that loss.backward() leaves")
 
-    def _collect_once(self) -> None:
-        if not self._collected:
-            with updating():
-                self.collect()
-            self._collected = True
+    def _collect(self) -> None:
+        with updating():
+            self.collect()
+        self._collected = True
 
     def step(self) -> None:
-        self._collect_once()
+        if not self._collected:  # a scaler has to do it earlier
+            self._collect()
         self._collected = False
         with updating():
             self.update()

@@ -24,8 +24,8 @@ if TYPE_CHECKING:
     from mpi4py import MPI
 
 _DTYPE_LETTERS: Final = 24
-# Elements of one reduction. Its temporaries then stay in the cache, and are not fresh pages.
-_RUN: Final = 1 << 20
+# Bytes of one reduction. Its temporaries then stay in the cache, and are not fresh pages.
+_RUN: Final = 1 << 22
 
 
 def _bytes(x: HostArray) -> HostArray:
@@ -217,9 +217,10 @@ class Channel:
         """See `Wire`."""
         comm = self._met
         call = comm.Allreduce if root is None else functools.partial(comm.Reduce, root=root)
-        for start in range(0, x.size, _RUN):
-            given = x[start : start + _RUN]
-            target = given if x is out else out[start : start + _RUN]
+        length = _RUN // x.itemsize
+        for start in range(0, x.size, length):
+            given = x[start : start + length]
+            target = given if x is out else out[start : start + length]
             kept = root in (None, comm.rank)
             _folded(given, target if kept else np.zeros_like(target), fold, comm.size, call)
 
