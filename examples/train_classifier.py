@@ -8,6 +8,7 @@ with a folder of pictures for each class, which needs `yuloh.vision`.
 import argparse
 import gzip
 import importlib.util
+import itertools
 import math
 import os
 import sys
@@ -20,7 +21,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import yuloh
-from yuloh import nn
+from yuloh import nn, quantization
 from yuloh.io import DataLoader, Dataset, DistributedBatchSampler
 
 DIGITS = Path(__file__).resolve().parent / "digits" / "digits.csv.gz"
@@ -60,8 +61,27 @@ def make_network(channels: int, height: int, width: int, classes: int) -> nn.Lay
     )
 
 
+def quantized(network: nn.Layer, train: Images) -> nn.Layer:
+    """Return a copy whose products take 8-bit operands, with ranges from 1,024 training images."""
+    observer = quantization.observers.AbsmaxObserver(quant_bits=8)
+    config = quantization.QuantConfig(activation=None, weight=None)
+    config.add_type_config([nn.Conv2D, nn.Linear], activation=observer, weight=observer)
+    ptq = quantization.PTQ(config)
+    observed = ptq.quantize(network)
+    with yuloh.no_grad():
+        for images, _ in itertools.islice(DataLoader(train, batch_size=64, shuffle=True), 16):
+            observed(images)
+    return ptq.convert(observed)
+
+
 def run(
-    train: Images, test: Images, epochs: int, weights: Path, export: Path | None, compiled: bool
+    train: Images,
+    test: Images,
+    epochs: int,
+    weights: Path,
+    export: Path | None,
+    compiled: bool,
+    quantize: bool,
 ) -> None:
     _, channels, height, width = train.pixels.shape
     classes = max(train.labels) + 1
@@ -87,6 +107,13 @@ def run(
     with yuloh.no_grad():
         print("Predicted:", restored(images).argmax(axis=1).tolist())
     print("Labelled: ", labels.tolist())
+
+    if quantize:
+        network = quantized(restored, train)
+        model = yuloh.Model(network)
+        model.prepare(metrics=yuloh.metric.Accuracy())
+        in_int8 = model.evaluate(test, batch_size=256, verbose=0)["acc"]
+        print(f"Test accuracy in int8: {in_int8:.4f}")
 
     # Export the network for any batch size. These files run without this script, also in Paddle.
     if export is not None:
@@ -199,6 +226,7 @@ def main() -> None:
     parser.add_argument("--epochs", type=int, help="default: 15, or 3 from 10,000 images on")
     parser.add_argument("--device", default="cpu", help="cpu, gpu or gpu:N")
     parser.add_argument("--compile", action="store_true", help="run the network as a graph")
+    parser.add_argument("--quantize", action="store_true", help="test and export it in 8 bits")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument(
         "--weights", type=Path, default=here / "classifier.pdparams", metavar="FILE"
@@ -216,7 +244,7 @@ def main() -> None:
         yuloh.seed(args.seed)
         train, test = read_folder(args.data) if args.data else read_digits()
         epochs = args.epochs or (15 if len(train) < 10_000 else 3)
-        run(train, test, epochs, args.weights, args.export, args.compile)
+        run(train, test, epochs, args.weights, args.export, args.compile, args.quantize)
     except (OSError, RuntimeError, ValueError) as error:
         sys.exit(f"error: {error}")
     except KeyboardInterrupt:

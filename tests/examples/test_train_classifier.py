@@ -52,6 +52,13 @@ def test_the_digits_are_learned(run, tmp_path):
     assert yuloh.load(tmp_path / "classifier.pdparams")["5.weight"].shape == [128, 10]
 
 
+def test_quantizing_costs_under_a_point(run, tmp_path):
+    output = run("--epochs", 4, "--quantize", "--export", "digits")
+    in_int8 = float(output.split("accuracy in int8: ")[1].split()[0])
+    assert in_int8 > max(accuracy(output) - 0.01, 0.9)
+    assert (tmp_path / "digits.json").read_text().count("quantize_linear") == 4
+
+
 def test_the_compiled_network_learns(run, folder):
     assert accuracy(run("--data", folder, "--epochs", 10, "--compile")) == 1
 

@@ -217,6 +217,7 @@ if _typing.TYPE_CHECKING:
     from yuloh import onnx as onnx
     from yuloh import optimizer as optimizer
     from yuloh import profiler as profiler
+    from yuloh import quantization as quantization
     from yuloh import random as random
     from yuloh import reader as reader
     from yuloh import regularizer as regularizer

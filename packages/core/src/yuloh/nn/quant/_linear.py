@@ -63,7 +63,7 @@ def quantize_linears(
     Examples:
         >>> model = yuloh.nn.Sequential(yuloh.nn.Linear(64, 8))
         >>> yuloh.nn.quant.quantize_linears(model, "int4")
-        >>> model[0].weight.shape
+        >>> list(model.state_dict()["0.weight"].shape)
         [4, 64]
     """
     made: dict[int, WeightOnlyLinear] = {}  # a layer may be used in several places

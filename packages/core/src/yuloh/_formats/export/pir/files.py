@@ -10,7 +10,7 @@ from typing import IO, Final, NamedTuple
 from yuloh._array.protocol import HostArray
 from yuloh._formats.export.common import complex_parts
 from yuloh._formats.export.lowering import lower
-from yuloh._formats.export.pir import linalg, networks, tensors
+from yuloh._formats.export.pir import linalg, networks, quantized, tensors
 from yuloh._formats.export.pir.building import Builder
 from yuloh._formats.export.pir.text import program_text
 from yuloh._formats.export.program import Source
@@ -23,7 +23,7 @@ from yuloh._formats.records import write_record
 _BY_PARTS: Final = ("cast", "scatter", "scatter_add", "round_to", "complex_sign")
 TARGET: Final = Target(
     "pir",
-    [tensors.rule, networks.rule, linalg.rule],
+    [tensors.rule, networks.rule, linalg.rule, quantized.rule],
     tensors.formula,
     Rules({name: complex_parts.rule[name] for name in _BY_PARTS}),
 )

@@ -6,31 +6,15 @@ from typing import TYPE_CHECKING
 
 from yuloh._array import dtypes
 from yuloh._engine.basics import as_type
-from yuloh._engine.views import detached
 from yuloh._formats.programs.operators.table import defines
-from yuloh._ops import arithmetic, bounds, reduction, rounding, selection, shaping
+from yuloh._ops import levels
 
 if TYPE_CHECKING:
     from yuloh._tensor import Tensor
 
 
-def _top(bit_length: int) -> int:
-    if not 2 <= bit_length <= 32:
-        raise ValueError(f"bit_length must be from 2 to 32, not {bit_length}")
-    return (1 << bit_length - 1) - 1
-
-
 def _aligned(scale: Tensor, x: Tensor, axis: int) -> Tensor:
-    shape = () if scale._type.size == 1 else (-1, *(1,) * (x.ndim - 1 - max(axis, 0)))
-    return shaping.reshape(scale, shape)
-
-
-def _levels(x: Tensor, scale: Tensor, low: int, high: int, round_type: int) -> Tensor:
-    """Round to even for type 0, and away from zero for type 1. Gradients pass straight through."""
-    y = x * (high / selection.where(scale <= 1e-30, scale + 1e-6, scale))
-    y = bounds.clip(y, -high if round_type else low, high)
-    away = arithmetic.sign(y) * rounding.floor(abs(y) + 0.5)
-    return detached(away if round_type else rounding.round(y)) + (y - detached(y))
+    return levels.aligned(scale, x, max(axis, 0))
 
 
 @defines()
@@ -41,8 +25,8 @@ def _quantize_linear(
 ) -> Tensor:  # fmt: skip
     if only_observer:
         return x
-    top = _top(bit_length)
-    return _levels(x, _aligned(scale, x, quant_axis), -top - 1, top, round_type)
+    scale = _aligned(scale, x, quant_axis)
+    return levels.quantize_linear(x, scale, bits=bit_length, away=bool(round_type))
 
 
 @defines()
@@ -52,29 +36,31 @@ def _dequantize_linear(
     only_observer: bool = False,
 ) -> Tensor:  # fmt: skip
     x = as_type(x, scale.dtype if scale.dtype.inexact else dtypes.float32)
-    return x if only_observer else x * (_aligned(scale, x, quant_axis) / _top(bit_length))
+    if only_observer:
+        return x
+    return levels.dequantize_linear(x, _aligned(scale, x, quant_axis), bits=bit_length)
 
 
-def _rounded(x: Tensor, scale: Tensor, bit_length: int, round_type: int) -> Tensor:
-    top = _top(bit_length)
-    return _levels(x, scale, -top - 1, top, round_type) * (scale / top)
+def _rounded(
+    x: Tensor, scale: Tensor, bit_length: int, round_type: int, axis: int = 0
+) -> tuple[Tensor, Tensor]:
+    y = levels.fake_quantize(x, _aligned(scale, x, axis), bits=bit_length, away=bool(round_type))
+    return y, scale
 
 
 @defines()
 def _fake_quantize_dequantize_abs_max(
     x: Tensor, *, bit_length: int = 8, round_type: int = 1
 ) -> tuple[Tensor, Tensor]:
-    scale = reduction.max(abs(detached(x)))
-    return _rounded(x, scale, bit_length, round_type), shaping.flatten(scale)
+    return _rounded(x, as_type(levels.abs_max(x), x.dtype), bit_length, round_type)
 
 
 @defines()
 def _fake_channel_wise_quantize_dequantize_abs_max(
     x: Tensor, *, bit_length: int = 8, round_type: int = 1, quant_axis: int = 0
 ) -> tuple[Tensor, Tensor]:
-    others = [axis for axis in range(x.ndim) if axis != quant_axis]
-    scale = reduction.max(abs(detached(x)), others, True) if others else abs(detached(x))
-    return _rounded(x, scale, bit_length, round_type), shaping.flatten(scale)
+    scale = as_type(levels.abs_max(x, quant_axis), x.dtype)
+    return _rounded(x, scale, bit_length, round_type, quant_axis)
 
 
 @defines()
@@ -82,7 +68,7 @@ def _fake_quantize_dequantize_moving_average_abs_max(
     x: Tensor, scale: Tensor, _accum: Tensor | None = None, _state: Tensor | None = None, *,
     bit_length: int = 8, round_type: int = 1,
 ) -> tuple[Tensor, Tensor]:  # fmt: skip
-    return _rounded(x, _aligned(scale, x, 0), bit_length, round_type), scale
+    return _rounded(x, scale, bit_length, round_type)
 
 
 @defines("fake_quantize_moving_average_abs_max", "fake_quantize_range_abs_max")
