@@ -69,6 +69,13 @@ def test_idx_files(run, folder):
     assert "Predicted: [0, 1, 2, 0, 1, 2, 0, 1, 2]" in output
 
 
+def test_the_model_is_exported(run, folder, tmp_path):
+    output = run("--data", folder, "--epochs", 1, "--export", "out/model")
+    assert "Exported the model to out/model.json" in output
+    loaded, weights = yuloh.jit.load(tmp_path / "out/model"), yuloh.load("classifier.pdparams")
+    assert sorted(x.shape for x in loaded.parameters()) == sorted(x.shape for x in weights.values())
+
+
 @pytest.mark.parametrize(
     ("name", "change", "message"),
     [
