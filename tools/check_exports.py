@@ -51,7 +51,7 @@ def main() -> int:
     names = [n for n in table.NAMES if any(fnmatch.fnmatch(n, p) for p in options.only)]
     errors: dict[str, str] = {}
     with tempfile.TemporaryDirectory() as folder:
-        trials = {}
+        trials: dict[str, Any] = {}
         for name in names:
             for trial in table.trials(name):
                 prefix = f"{folder}/{len(trials)}"

@@ -3,6 +3,8 @@
 Here PIR runs in `jit.load`; `tools/check_exports.py` runs the same in Paddle, with every sample.
 """
 
+import zlib
+
 import pytest
 
 import yuloh
@@ -11,6 +13,8 @@ from ops.test_table import listed
 from support import kernels
 
 SMALL = [name for name in NAMES if not name.startswith("zoo.")]
+# The formats share most rules, so the second gets the models and a fixed quarter of the rows.
+SOME = [name for name in SMALL if name.startswith("models.") or not zlib.crc32(name.encode()) % 4]
 
 
 def test_the_lists_of_exceptions_name_real_rows():
@@ -26,7 +30,7 @@ def test_pir(name, tmp_path):
         trial.check([[y.numpy() for y in listed(loaded(*arrays))] for arrays in trial.runs])
 
 
-@pytest.mark.parametrize("name", [name for name in SMALL if name not in NOT_IN_ONNX])
+@pytest.mark.parametrize("name", [name for name in SOME if name not in NOT_IN_ONNX])
 def test_onnx(name, tmp_path):
     trial = trials(name)[-1]
     with kernels("reference"):

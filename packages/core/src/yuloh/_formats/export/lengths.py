@@ -90,7 +90,7 @@ class Lengths:
             parts = [self._factor(factor) for factor, power in factors for _ in range(power)]
             parts += [] if weight == 1 and parts else [_tensor(weight)]
             terms.append(functools.reduce(operator.mul, _alike(*parts)))
-        return cast("Tensor", functools.reduce(operator.add, _alike(*terms)))
+        return functools.reduce(operator.add, _alike(*terms))
 
     def _factor(self, factor: Factor) -> Tensor:
         if factor not in self._numbers:

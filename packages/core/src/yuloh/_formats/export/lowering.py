@@ -252,7 +252,7 @@ class Lowering(Tracer):
         if foldable and isinstance(op, Composite):
             return
         name = op.name if home.startswith("yuloh._") else ""
-        is_complex = any(x.dtype.kind == "complex" for x in (*args, *specs))
+        is_complex = any(s.dtype.kind == "complex" for s in (*(x._type.spec for x in args), *specs))
         tables = [common.SIMPLER, *([target.complex_rules] if is_complex else [])]
         native = target.has_complex or not is_complex
         if not isinstance(op, Elementwise):
@@ -285,7 +285,7 @@ def lower(source: Source, target: Target) -> Program:
     state: dict[Value, State] = {}
     hidden: dict[Value, HostArray] = {}
     with tracing(walk), intercepting(), grad_mode(False):
-        given = [target_input(walk, value.type.spec) for value in graph.inputs[:count]]
+        given = [_input(walk, value.type.spec) for value in graph.inputs[:count]]
         args = [tensor for _, tensor in given]
         for index, part in enumerate(source.state, count):
             spec = graph.inputs[index].type.spec
@@ -293,9 +293,7 @@ def lower(source: Source, target: Target) -> Program:
                 # The runtime draws numbers of its own, so these must not look like a fixed seed.
                 args.append(walk.new(spec))
                 hidden[walk.value_of(args[-1])] = np.zeros((), np.int64)
-            elif (spec.dtype.kind == "complex" and not target.has_complex) or (
-                part.name is None and index not in graph.writes
-            ):
+            elif index not in graph.writes and (part.name is None or _is_paired(walk, spec)):
                 args.append(walk.constant(to_host(part.tensor)))
             else:
                 args.append(walk.new(spec))
@@ -321,8 +319,12 @@ def lower(source: Source, target: Target) -> Program:
     return Program(body, source.inputs, source.outputs, kept, walk.known | hidden, writes)
 
 
-def target_input(walk: Lowering, spec: Spec) -> tuple[Value, Tensor]:
+def _is_paired(walk: Lowering, spec: Spec) -> bool:
+    return spec.dtype.kind == "complex" and not walk.target.has_complex
+
+
+def _input(walk: Lowering, spec: Spec) -> tuple[Value, Tensor]:
     """Return an input as the file declares it, and as the graph takes it."""
-    paired = spec.dtype.kind == "complex" and not walk.target.has_complex
+    paired = _is_paired(walk, spec)
     declared = walk.lengths.noted(walk.new(common.pairs_spec(spec) if paired else spec))
     return walk.value_of(declared), common.from_pairs(declared) if paired else declared

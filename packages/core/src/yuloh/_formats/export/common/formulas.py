@@ -5,15 +5,28 @@ from __future__ import annotations
 import functools
 import math
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Final, cast
 
 from yuloh._array import dtypes
+from yuloh._array.dtypes import DType
+from yuloh._array.protocol import Spec
 from yuloh._engine.basics import CAST, as_type, filled
 from yuloh._engine.elementwise import Elementwise, Math, operand
 from yuloh._engine.tensor import is_tensor, shape_of
 from yuloh._engine.views import stretched
-from yuloh._formats.export.rules import PASS, Rule, Rules, carried, full, repeat, wanted
+from yuloh._formats.export.rules import (
+    PASS,
+    Results,
+    Rule,
+    Rules,
+    carried,
+    full,
+    lowering,
+    repeat,
+    single,
+    wanted,
+)
 from yuloh._ops import trigonometry as trig
 from yuloh._ops.arithmetic import ABS, CONJ, EXP, LOG, MAXIMUM, MINIMUM, POW, SIGN, SQRT
 from yuloh._ops.bessel import SCALED_BESSEL
@@ -92,6 +105,31 @@ def elementwise(op: Elementwise, rules: Sequence[Rule]) -> Rule:
         return stretched(found if is_tensor(found) else operand(found), wanted()[0].shape)
 
     return export
+
+
+def add_operators(
+    formulas: Rules, operators: Mapping[str, str], kinds: str, result: DType | None = None,
+    since: int = 0,
+) -> None:  # fmt: skip
+    """Give a target the `operators` that take operands of these `kinds` as they are.
+
+    They give the operands' dtype, or `result`. Other calls, and those for a version of the target
+    before `since`, go to the rule that was there.
+    """
+
+    def add(name: str, theirs: str, earlier: Rule | None) -> None:
+        def export(*operands: Tensor) -> Results:
+            if operands[0].dtype.kind not in kinds.split() or lowering().target.version < since:
+                return earlier(*operands) if earlier else PASS
+            operands = operands if kinds == "bool" else tuple(map(carried, operands))
+            spec, dtype = wanted()[0], result or operands[0].dtype
+            dtype = dtype if spec.dtype.kind == "complex" else dtypes.real_part(dtype)
+            return single(theirs, *operands, like=Spec(spec.shape, dtype))
+
+        formulas[name] = export
+
+    for name, theirs in operators.items():
+        add(name, theirs, formulas.get(name))
 
 
 def _exact(*operands: Tensor) -> bool:

@@ -221,7 +221,7 @@ def _equal_all(x: Tensor, y: Tensor) -> Tensor:
 @rule("round_to")
 def _round_to(x: Tensor, decimals: int) -> Tensor:
     if x.dtype.kind == "int":
-        unit = 10 ** min(-decimals, 18)
+        unit: int = 10 ** min(-decimals, 18)
         wide = as_type(x, dtypes.int64)
         count, rest = wide // unit, wide % unit
         up = (rest > unit // 2) | ((rest == unit // 2) & (count % 2 == 1))

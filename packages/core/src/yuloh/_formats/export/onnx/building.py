@@ -43,7 +43,7 @@ def _signature(name: str, opset: int) -> _Signature | None:
     except defs.SchemaError:
         return None
     inputs = schema.inputs
-    lists = {key: item.type.name.endswith("S") for key, item in schema.attributes.items()}
+    lists = {key: str(item.type).endswith("S") for key, item in schema.attributes.items()}
     return _Signature([x.name for x in inputs], [frozenset(x.types) for x in inputs], lists)
 
 

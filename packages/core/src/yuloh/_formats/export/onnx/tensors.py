@@ -7,7 +7,7 @@ which opset it needs. A rule asks for the opset only to choose among operators.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Final, cast
+from typing import TYPE_CHECKING, Final
 
 from yuloh._array import dtypes
 from yuloh._array.dtypes import DType
@@ -16,6 +16,7 @@ from yuloh._array.shapes import Axes, Shape
 from yuloh._engine.basics import as_type
 from yuloh._engine.tensor import shape_of
 from yuloh._engine.views import View, reshaped
+from yuloh._formats.export.common.formulas import add_operators
 from yuloh._formats.export.common.indexing import bounds, from_front, margins, placing
 from yuloh._formats.export.common.sampling import drawn_dtype
 from yuloh._formats.export.rules import (
@@ -65,7 +66,7 @@ def _reshape(x: Tensor, shape: Shape) -> Tensor:
     lengths = shape_operand(shape)
     # Unless told otherwise, it takes a length of 0 for "as it was".
     zeros = 0 in shape or (since(14) and known(lengths) is None)
-    return single("Reshape", x, lengths, **({"allowzero": 1} if zeros else {}))
+    return single("Reshape", x, lengths, allowzero=1) if zeros else single("Reshape", x, lengths)
 
 
 @rule("broadcast")
@@ -180,62 +181,35 @@ def _draw(name: str) -> Rule:
 rule.update(unit_uniform=_draw("RandomUniformLike"), unit_normal=_draw("RandomNormalLike"))
 
 
-def _operators(kinds: str, opset: int = 0, result: DType | None = None, **names: str) -> None:
-    """Add operators that take operands of these kinds, to be chosen from `opset` on."""
-
-    def add(name: str, operator: str) -> None:
-        earlier = formula.get(name)
-
-        def export(*operands: Tensor) -> Tensor:
-            if operands[0].dtype.kind not in kinds.split() or not since(opset):
-                return cast("Tensor", earlier(*operands)) if earlier else PASS
-            operands = operands if kinds == "bool" else tuple(map(carried, operands))
-            return single(
-                operator, *operands, like=Spec(wanted()[0].shape, result or operands[0].dtype)
-            )
-
-        formula[name] = export
-
-    for pair in names.items():
-        add(*pair)
+_RENAMED: Final = {
+    "subtract": "Sub", "multiply": "Mul", "divide": "Div", "remainder": "Mod", "maximum": "Max",
+    "minimum": "Min", "less_than": "Less", "greater_than": "Greater", "less_equal": "LessOrEqual",
+    "greater_equal": "GreaterOrEqual", "isnan": "IsNaN",
+}  # fmt: skip
 
 
-def _titled(names: str) -> dict[str, str]:
-    return {name: name.title() for name in names.split()}
-
-
-_ALL = "bool int float"
-_operators(_ALL, subtract="Sub", multiply="Mul", divide="Div", **_titled("add abs sign neg"))
-_operators(_ALL, result=dtypes.bool, equal="Equal", less_than="Less", greater_than="Greater")
-_operators(_ALL, 12, dtypes.bool, less_equal="LessOrEqual", greater_equal="GreaterOrEqual")
-formula.update(maximum=lambda x, y: WHERE(x > y, x, y), minimum=lambda x, y: WHERE(x < y, x, y))
-_operators("int", 12, maximum="Max", minimum="Min")
-_operators("float", maximum="Max", minimum="Min", **_titled("pow exp log sqrt reciprocal erf relu"))
-_operators("float", **_titled("sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh"))
-_operators("float", **_titled("floor ceil round sigmoid"))
-_operators("float", result=dtypes.bool, isnan="IsNaN")
-_operators(
-    "int", **{f"bitwise_{how}": f"Bitwise{how.title()}" for how in ("and", "or", "xor", "not")}
-)
-_operators("bool", **{f"bitwise_{how}": how.title() for how in ("and", "or", "xor", "not")})
-_operators("int", remainder="Mod")
-_whole_remainder: Final = formula["remainder"]
-_float_power: Final = formula["pow"]
-
-
-@formula("pow")
-def _power(x: Tensor, y: Tensor) -> Tensor:
-    if x.dtype.kind == "float":
-        return cast("Tensor", _float_power(x, y))
-    return single("Pow", carried(x), carried(y), like=carried(x))
+def _operators(kinds: str, names: str, result: DType | None = None, opset: int = 0) -> None:
+    theirs = {name: _RENAMED.get(name) or name.title().replace("_", "") for name in names.split()}
+    add_operators(formula, theirs, kinds, result, opset)
 
 
 @formula("remainder")
 def _remainder(x: Tensor, y: Tensor) -> Tensor:
-    if x.dtype.kind != "float":
-        return cast("Tensor", _whole_remainder(x, y))
     rest = single("Mod", x, y, like=x, fmod=1)
     return WHERE((rest != 0) & ((rest < 0) ^ (y < 0)), rest + y, rest)
+
+
+formula.update(maximum=lambda x, y: WHERE(x > y, x, y), minimum=lambda x, y: WHERE(x < y, x, y))
+_ALL = "bool int float"
+_operators(_ALL, "add subtract multiply divide pow abs sign neg")
+_operators(_ALL, "equal less_than greater_than", dtypes.bool)
+_operators(_ALL, "less_equal greater_equal", dtypes.bool, opset=12)
+_operators("float", "maximum minimum exp log sqrt reciprocal erf relu sigmoid floor ceil round")
+_operators("float", "sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh")
+_operators("float", "isnan", dtypes.bool)
+_operators("int", "maximum minimum", opset=12)
+_operators("int", "remainder bitwise_and bitwise_or bitwise_xor bitwise_not")
+add_operators(formula, {f"bitwise_{n}": n.title() for n in ("and", "or", "xor", "not")}, "bool")
 
 
 @formula("floor_divide")

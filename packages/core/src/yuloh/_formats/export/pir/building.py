@@ -52,7 +52,7 @@ def attribute(value: object) -> Attribute:
             return value
         case bool() | np.bool_():
             return Attribute("bool", bool(value))
-        case np.int64():
+        case np.integer():
             return Attribute("i64", int(value))
         case np.float64():
             return Attribute("f64", float(value))
@@ -103,8 +103,8 @@ class Builder:
         news = self._own(program.writes.values(), program.state)
         for old, new in zip(program.writes, news, strict=True):
             self._add("assign_out_", [new, self._read(old)], [Value(new.type)])
-        for column, (value, name) in enumerate(zip(outputs, program.outputs, strict=True)):
-            self._add("fetch", [value], [Value(value.type)], name=name, col=column)
+        for column, (y, name) in enumerate(zip(outputs, program.outputs, strict=True)):
+            self._add("fetch", [y], [Value(y.type)], name=name, col=column)
 
     def declare(self, name: str, array: HostArray) -> None:
         """Add a parameter that the program does not read, unless it has one of that name."""
@@ -197,7 +197,7 @@ class Builder:
         outer = self._values, self._operators, self._copies
         self._copies = {}
         self._values = self._values.new_child(dict(zip(block.arguments, arguments, strict=True)))
-        self._operators = operators = []
+        self._operators = operators = list[Operator]()
         self._add("cf.yield", self._run(block), [])
         self._values, self._operators, self._copies = outer
         return Block(arguments, operators)

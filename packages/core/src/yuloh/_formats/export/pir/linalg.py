@@ -55,8 +55,9 @@ def _solve(a: Tensor, b: Tensor) -> Tensor:
 
 @rule("triangular_solve")
 def _triangular_solve(a: Tensor, b: Tensor, upper: bool, unit: bool) -> Tensor:
-    how = {"upper": upper, "transpose": False, "unitriangular": unit}
-    return single("triangular_solve", *_system(a, b), **how)
+    return single(
+        "triangular_solve", *_system(a, b), upper=upper, transpose=False, unitriangular=unit
+    )
 
 
 @rule("fft_c2c")

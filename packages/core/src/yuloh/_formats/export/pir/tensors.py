@@ -16,6 +16,7 @@ from yuloh._engine.basics import as_type
 from yuloh._engine.modes import Tensors
 from yuloh._engine.tensor import shape_of
 from yuloh._engine.views import View, as_attrs, reshaped, stretched
+from yuloh._formats.export.common.formulas import add_operators
 from yuloh._formats.export.common.indexing import bounds, from_front, is_natural, margins, placing
 from yuloh._formats.export.common.ordering import comparable
 from yuloh._formats.export.common.sampling import drawn_dtype
@@ -318,43 +319,32 @@ def _nextafter(x: Tensor, y: Tensor) -> Tensor:
     return single("nextafter", x, as_type(y, x.dtype)) if x.dtype.itemsize >= 4 else PASS
 
 
-def _operators(kinds: str, *names: str, result: DType | None = None, **renamed: str) -> None:
-    """Add the operators that take operands of these kinds as they are."""
-
-    def add(name: str, operator: str) -> None:
-        earlier = formula.get(name)
-
-        def export(*operands: Tensor) -> Tensor:
-            if operands[0].dtype.kind not in kinds.split():
-                return cast("Tensor", earlier(*operands)) if earlier else PASS
-            if operands[0].dtype is dtypes.bool and not (result or "logical" in operator):
-                operands = tuple(map(carried, operands))
-            if operator in ("atan2", "gammaincc"):
-                operands = _alike(*operands)
-            dtype = result or operands[0].dtype
-            dtype = dtypes.real_part(dtype) if operator in ("abs", "real", "imag") else dtype
-            return single(operator, *operands, like=Spec(wanted()[0].shape, dtype))
-
-        formula[name] = export
-
-    for pair in (dict(zip(names, names, strict=True)) | renamed).items():
-        add(*pair)
+def _operators(kinds: str, names: str, result: DType | None = None) -> None:
+    add_operators(
+        formula, {name: _RENAMED.get(name, name) for name in names.split()}, kinds, result
+    )
 
 
+_RENAMED: Final = {"pow": "elementwise_pow", "round": "rint"}
 _ALL, _REAL, _INEXACT = "bool int float complex", "bool int float", "float complex"
-_operators(_ALL, "add", "subtract", "multiply", "divide", "abs", "sign", pow="elementwise_pow")
-_operators(_REAL, "maximum", "minimum", "floor_divide", "remainder")
-_operators(_ALL, "equal", "not_equal", result=dtypes.bool)
-_operators(_REAL, "less_than", "less_equal", "greater_than", "greater_equal", result=dtypes.bool)
-_operators("float", "isnan", "isinf", "isfinite", result=dtypes.bool)
-_operators(_INEXACT, "exp", "expm1", "log", "log1p", "log2", "log10", "sqrt", "square", "tanh")
-_operators(_INEXACT, "sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh")
-_operators(_INEXACT, "asinh", "acosh", "atanh", "reciprocal")
-_operators("float", "rsqrt", "sigmoid", "relu", "erf", "erfinv", "lgamma", "gammaincc", "atan2")
-_operators("float", "floor", "ceil", "trunc", "copysign", round="rint")
-_operators("complex", "real", "imag", "conj")
-_operators("int", "bitwise_and", "bitwise_or", "bitwise_xor", "bitwise_not")
-_operators("bool", **{f"bitwise_{how}": f"logical_{how}" for how in ("and", "or", "xor", "not")})
+_operators(_ALL, "add subtract multiply divide abs sign pow")
+_operators(_REAL, "maximum minimum floor_divide remainder")
+_operators(_ALL, "equal not_equal", dtypes.bool)
+_operators(_REAL, "less_than less_equal greater_than greater_equal", dtypes.bool)
+_operators("float", "isnan isinf isfinite", dtypes.bool)
+_operators(_INEXACT, "exp expm1 log log1p log2 log10 sqrt square reciprocal")
+_operators(_INEXACT, "sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh")
+_operators("float", "rsqrt sigmoid relu erf erfinv lgamma floor ceil trunc round copysign")
+_operators("complex", "real imag conj")
+_operators("int", "bitwise_and bitwise_or bitwise_xor bitwise_not")
+add_operators(
+    formula, {f"bitwise_{n}": f"logical_{n}" for n in ("and", "or", "xor", "not")}, "bool"
+)
+formula.update(
+    atan2=lambda y, x: single("atan2", *_alike(y, x), like=y),
+    gammaincc=lambda a, y: single("gammaincc", *_alike(a, y), like=a),
+    gammainc=lambda a, y: 1 - single("gammaincc", *_alike(a, y), like=a),
+)
 
 
 @formula("cast")
@@ -383,8 +373,3 @@ def _polygamma(x: Tensor, n: int) -> Tensor:
 @formula("scaled_bessel_i")
 def _bessel(x: Tensor, order: int) -> Tensor:
     return single(f"i{order}e", x, like=x) if order < 2 else PASS
-
-
-@formula("gammainc")
-def _gammainc(a: Tensor, y: Tensor) -> Tensor:
-    return 1 - single("gammaincc", *_alike(a, y), like=a)
