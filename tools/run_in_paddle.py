@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any  # Paddle is not installed where types are checked
 
 paddle: Any = importlib.import_module("paddle")
-_PATIENCE = 30  # seconds
+_PATIENCE = 300  # seconds
 
 
 def by_loading(prefix: str) -> Callable[[list[Any]], Any]:

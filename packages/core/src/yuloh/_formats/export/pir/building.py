@@ -218,8 +218,8 @@ class Builder:
 
     def _step(self, step: lowered.Step) -> None:
         operands = list(map(self._operand, step.operands))
-        if step.name == lowered.WHILE:
-            operands = list(self._own(lowered.flattened(step.operands), ()))
+        if step.name == lowered.WHILE:  # Paddle's loop uses up what it starts from
+            operands = [self._copy(x) for x in self._own(lowered.flattened(step.operands), ())]
         elif self._would_merge(step):
             operands[0] = self._copy(cast(Value, operands[0]))
         self._makers.update(dict.fromkeys(lowered.flattened(step.results), step.name))
