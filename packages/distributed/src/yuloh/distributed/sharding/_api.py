@@ -188,7 +188,7 @@ def save_group_sharded_model(
         raise ValueError("save_group_sharded_model: give it what group_sharded_parallel returned")
     if os.path.isfile(output):
         raise ValueError(f"save_group_sharded_model: {output} is a file, not a folder")
-    states = {"model.pdmodel": model.state_dict()}
+    states: dict[str, object] = {"model.pdmodel": model.state_dict()}
     if optimizer is not None:
         states["model.pdopt"] = optimizer.whole_state_dict()
     if all(group.rank == 0 for group in model._groups):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import collections
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Final
 
 import numpy as np
@@ -45,7 +45,8 @@ class CommunicateTopology:
         if len(set(self._names)) != len(dims) or len(dims) != len(self._names) or min(dims) < 1:
             raise ValueError(f"the axes {self._names} need a length of 1 or more each, not {dims}")
         self._grid = np.arange(math.prod(dims)).reshape(dims)
-        self._coordinate = collections.namedtuple("Coordinate", self._names)  # type: ignore[misc]  # the caller names the fields
+        make: Callable[..., Any] = collections.namedtuple  # the caller names the fields
+        self._coordinate = make("Coordinate", self._names)
 
     def _axis(self, name: str) -> int:
         if name not in self._names:
