@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import bisect
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Final
 
@@ -23,20 +25,22 @@ def plan_arena(uses: Sequence[Iterable[Buffer]]) -> tuple[dict[Buffer, int], int
     steps = [[buffer for buffer in step if buffer.role == "temporary"] for step in uses]
     last_use = {buffer: index for index, step in enumerate(steps) for buffer in step}
     offsets: dict[Buffer, int] = {}
-    live: list[tuple[int, int, int]] = []  # start, end, last step
+    live: list[tuple[int, int]] = []  # starts and ends, in order
+    ending: defaultdict[int, list[tuple[int, int]]] = defaultdict(list)  # by their last step
     total = 0
     for index, step in enumerate(steps):
-        live = [block for block in live if block[2] >= index]
         for buffer in step:
             if buffer in offsets:
                 continue
-            size = padded_size(buffer.size * buffer.dtype.itemsize)
-            start = 0
-            for begin, end, _ in sorted(live):
+            size, start = padded_size(buffer.size * buffer.dtype.itemsize), 0
+            for begin, end in live:
                 if begin - start >= size:
                     break
-                start = max(start, end)
+                start = end
             offsets[buffer] = start
-            live.append((start, start + size, last_use[buffer]))
+            bisect.insort(live, (start, start + size))
+            ending[last_use[buffer]].append((start, start + size))
             total = max(total, start + size)
+        for block in ending.pop(index, ()):
+            del live[bisect.bisect_left(live, block)]
     return offsets, total

@@ -153,7 +153,10 @@ class Composite(Op):
             elif key not in self._expansions:
                 expansion = self._expansions.keep(key, self._expand(types, attrs, needs))
             if expansion is None or (tracer is not None and expansion.writes):
-                return self.inlined(args, attrs)
+                if tracer is None or self._fused_from is None:
+                    return self.inlined(args, attrs)
+                with tracer.unwatched():
+                    return self.inlined(args, attrs)
         count = len(expansion.specs)
         if tracer is None:
             results = expansion.forward(args, types)

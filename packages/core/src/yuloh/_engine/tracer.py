@@ -7,6 +7,7 @@ changes none of it.
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING, Final, cast
 
@@ -167,6 +168,10 @@ class Tracer:
         """Remember the history of `tensor`, if it is from outside, before a write replaces it."""
         if not self.owns(tensor):
             self._histories.append((tensor, tensor._node))
+
+    def unwatched(self) -> contextlib.AbstractContextManager[None]:
+        """Return a context for code that reads no state, which nobody needs to look out for."""
+        return contextlib.nullcontext()
 
     def restore(self) -> None:
         """Give tensors from outside their own histories back."""

@@ -137,12 +137,8 @@ class Program:
                 raise RuntimeError("a kernel has more axes or operands than the pool can pass")
             body = [*launch.grid]
             for ref, steps in launch.operands:
-                slot, start = self._locate(ref.buffer)
-                body += [
-                    slot,
-                    start + ref.offset * item_bytes(ref),
-                    *(s * item_bytes(ref) for s in steps),
-                ]
+                (slot, start), size = self._locate(ref.buffer), item_bytes(ref)
+                body += [slot, start + ref.offset * size, *[step * size for step in steps]]
             body += launch.parameters
             counts = [
                 math.prod(launch.grid),

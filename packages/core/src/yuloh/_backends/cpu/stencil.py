@@ -11,9 +11,11 @@ import itertools
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
+import numpy as np
+
 from yuloh._array import dtypes
 from yuloh._array.shapes import Shape, replaced
-from yuloh._backends.cpu.launches import Launch, NativeTemplate
+from yuloh._backends.cpu.launches import Launch, NativeTemplate, Operand
 from yuloh._backends.cpu.target import Target, target
 from yuloh._backends.cpu.tile_kernel import Access
 from yuloh._backends.cpu.tiling import Tiling, kernel_for
@@ -67,9 +69,9 @@ class Stencil(NativeTemplate):
         operands, parameters = [], list(tiling.parameters)
         for whole, first, own in zip(wholes, (source, result), places, strict=True):
             operand = tiling.operands[tiling.add(first)]
-            for place in own:
-                moved = sum(i * s for i, s in zip(place, whole.strides[cut:], strict=True))
-                operands.append(operand._replace(ref=first._replace(offset=first.offset + moved)))
+            buffer, start, shape, strides = first
+            for moved in np.dot(own, whole.strides[cut:]).tolist():
+                operands.append(Operand(Ref(buffer, start + moved, shape, strides), operand.steps))
             parameters += tiling.parameters[-2:] * len(own)
         kernel = _kernel(self._turn, wholes[0].shape[cut:], *tiling.accesses, target())
         return Launch(kernel, tiling.grid, operands, parameters, tiling.work)

@@ -5,6 +5,7 @@ The tape is kept, so a gradient of any order is one more piece of the same trace
 
 from __future__ import annotations
 
+import contextlib
 import threading
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Final, NoReturn, TypeAlias, cast
@@ -45,6 +46,11 @@ class CallTracer(Tracer):
         self.arguments: Final[set[Node]] = set()  # where their histories start
         self.finished: bool = False  # only the gradients of its results are added from now on
         self._start = tick()
+
+    def unwatched(self) -> contextlib.AbstractContextManager[None]:
+        from yuloh.jit._tracing.watch import unwatched  # which imports this module
+
+        return unwatched()
 
     def latest(self, storage: Storage) -> Storage:
         # The tape is used again long after, when what it saved from outside has new values.
