@@ -90,16 +90,27 @@ class Value:
             self.type.of("i1"), f"{kind} {condition} {self}, {self.like(other).name}"
         )
 
-    __add__ = __radd__ = _arithmetic("add", "fadd")
-    __mul__ = __rmul__ = _arithmetic("mul", "fmul")
-    __sub__, __rsub__ = _arithmetic("sub", "fsub"), _arithmetic("sub", "fsub", swapped=True)
-    __truediv__, __rtruediv__ = _arithmetic("", "fdiv"), _arithmetic("", "fdiv", swapped=True)
-    __floordiv__, __mod__ = _arithmetic("udiv"), _arithmetic("urem")  # of what is not negative
-    __and__, __or__, __xor__ = _arithmetic("and"), _arithmetic("or"), _arithmetic("xor")
-    __lshift__, __rshift__ = _arithmetic("shl"), _arithmetic("lshr")
-    __lt__, __le__ = _comparison("slt", "olt"), _comparison("sle", "ole")
-    __gt__, __ge__ = _comparison("sgt", "ogt"), _comparison("sge", "oge")
-    equals, differs = _comparison("eq", "oeq"), _comparison("ne", "une")
+    __add__: Final = _arithmetic("add", "fadd")
+    __radd__: Final = _arithmetic("add", "fadd")
+    __mul__: Final = _arithmetic("mul", "fmul")
+    __rmul__: Final = _arithmetic("mul", "fmul")
+    __sub__: Final = _arithmetic("sub", "fsub")
+    __rsub__: Final = _arithmetic("sub", "fsub", swapped=True)
+    __truediv__: Final = _arithmetic("", "fdiv")
+    __rtruediv__: Final = _arithmetic("", "fdiv", swapped=True)
+    __floordiv__: Final = _arithmetic("udiv")  # of what is not negative
+    __mod__: Final = _arithmetic("urem")
+    __and__: Final = _arithmetic("and")
+    __or__: Final = _arithmetic("or")
+    __xor__: Final = _arithmetic("xor")
+    __lshift__: Final = _arithmetic("shl")
+    __rshift__: Final = _arithmetic("lshr")
+    __lt__: Final = _comparison("slt", "olt")
+    __le__: Final = _comparison("sle", "ole")
+    __gt__: Final = _comparison("sgt", "ogt")
+    __ge__: Final = _comparison("sge", "oge")
+    equals: Final = _comparison("eq", "oeq")
+    differs: Final = _comparison("ne", "une")
 
     def __neg__(self) -> Value:
         return self.f.emit(self.type, f"fneg {self}") if self.type.is_float else 0 - self
