@@ -57,6 +57,7 @@ class Profiler:
         >>> x = yuloh.ones([4])
         >>> with yuloh.profiler.Profiler() as profiler:
         ...     y = yuloh.exp(x + x)
+        >>> assert profiler.profiler_result is not None
         >>> [event.name for event in profiler.profiler_result.events]
         ['ProfileStep#0', 'add', 'exp']
     """
