@@ -163,6 +163,23 @@ def test_shared_layers_tied_weights_and_hooks_survive():
     close(done(to_tensor([1, 5])), weight[[1, 5]] @ rounded @ rounded)
 
 
+def test_recurrent_layers_and_attributes_of_observed_layers():
+    class Tied(nn.Layer):
+        def __init__(self):
+            super().__init__()
+            self.table, self.lstm = nn.Embedding(5, 8), nn.LSTM(8, 8)
+
+        def forward(self, words):
+            return self.lstm(self.table(words))[0] @ self.table.weight.T
+
+    model, words, ptq = Tied(), to_tensor([[0, 3, 4]]), PTQ(QuantConfig(EIGHT, EIGHT))
+    observed = ptq.quantize(model)
+    observed(words)
+    vectors, table = model.table.weight.numpy()[[[0, 3, 4]]], model.table.weight.numpy()
+    hidden = model.lstm(to_tensor(converted(vectors, abs(vectors).max())))[0].numpy()
+    close(ptq.convert(observed)(words), hidden @ table.T)
+
+
 GROUPS = abs(WEIGHT).reshape(2, 4, 4).max(1).repeat(4, 0)
 
 

@@ -8,7 +8,8 @@ from collections.abc import Callable
 from typing import Final, NamedTuple, TypeVar, cast
 
 from yuloh._engine.modes import grad_mode, tracing
-from yuloh.nn import Layer
+from yuloh.nn import RNN, BiRNN, Embedding, Layer
+from yuloh.nn._recurrent import RNNBase
 from yuloh.nn.quant.format import ConvertibleQuantedLayer, LinearQuanterDequanter
 from yuloh.nn.quant.stub import QuanterStub, Stub
 from yuloh.quantization._base import BaseObserver, BaseQuanter
@@ -17,6 +18,7 @@ from yuloh.quantization.wrapper import ObserveWrapper
 
 L = TypeVar("L", bound=Layer)
 _QUANTIZED: Final = (BaseQuanter, LinearQuanterDequanter, QuanterStub)
+_RECURRENT: Final = (RNN, BiRNN, RNNBase)  # these do not call their cells step by step
 
 
 class _Site(NamedTuple):
@@ -65,7 +67,8 @@ class _Quantization:
             if wanted and kind in config.qat_layer_mappings:
                 target: Callable[..., Layer] = config.qat_layer_mappings[kind]
                 return target(layer, setting)
-            whole, children = kind in config.customized_leaves, _children(layer, path)
+            whole = kind in config.customized_leaves or isinstance(layer, _RECURRENT)
+            children = _children(layer, path)
             for name, child, inner in children:
                 if id(child) not in made:
                     made[id(child)] = rewritten(child, inner, setting, observes and not whole)
@@ -99,7 +102,8 @@ class _Quantization:
                 for name, child, inner in _children(layer, path):
                     if isinstance(child, BaseQuanter) and not isinstance(layer, BaseQuanter):
                         sites.append(_Site(layer, name, _fixed(child, inner)))
-                        blank += [inner] * child._is_blank()
+                        if child._is_blank() and not _takes_indices(layer):
+                            blank.append(inner)
         if blank:
             warnings.warn(
                 f"{len(blank)} quanters, such as {blank[0]}, have seen no data. Their scales are "
@@ -112,6 +116,10 @@ class _Quantization:
             if not remain_weight:
                 holder._store_levels()
         return model
+
+
+def _takes_indices(layer: Layer) -> bool:
+    return isinstance(layer, ObserveWrapper) and isinstance(layer._observed, Embedding)
 
 
 def _fixed(quanter: BaseQuanter, path: str) -> LinearQuanterDequanter:
