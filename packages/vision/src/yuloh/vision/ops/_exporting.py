@@ -12,7 +12,7 @@ from yuloh.extend import Spec, export_rule, foreign, open_dim, shape_of
 from yuloh.vision.ops._anchors import PRIORS
 from yuloh.vision.ops._bins import Bins
 from yuloh.vision.ops._proposals import LEVELS, PROPOSE, _Choice
-from yuloh.vision.ops._regions import LARGEST, POOL
+from yuloh.vision.ops._regions import POOL, region_maxima
 from yuloh.vision.ops._suppression import MATRIX_NMS, NMS, _Decay
 from yuloh.vision.ops._yolo import ASSIGN, _Head
 
@@ -56,14 +56,11 @@ def _pool_in_onnx(x: Tensor, boxes: Tensor, counts: Tensor, bins: Bins) -> objec
     )  # fmt: skip
 
 
-@export_rule(LARGEST, "pir")
-def _largest_in_paddle(x: Tensor, boxes: Tensor, counts: Tensor, bins: Bins) -> Tensor:
-    _, channels, height, width = shape_of(x)
-    shape = (shape_of(boxes)[0], channels, *bins.size)
+@export_rule(region_maxima, "pir")
+def _maxima_in_paddle(x: Tensor, boxes: Tensor, counts: Tensor, bins: Bins) -> Tensor:
+    shape = (shape_of(boxes)[0], shape_of(x)[1], *bins.size)
     specs = [Spec(shape, x.dtype), Spec(shape, yuloh.int64)]
-    at = _in_paddle("roi_pool", x, boxes, counts, bins, specs)[1]
-    planes = yuloh.reshape(_images(counts), [shape[0], 1]) * channels + yuloh.arange(channels)
-    return yuloh.where(at < 0, at, at + planes[..., None, None] * (height * width))
+    return _in_paddle("roi_pool", x, boxes, counts, bins, specs)[0]
 
 
 def _suppressing(survivors: Callable[[Tensor, float], Tensor]) -> Callable[..., Tensor]:

@@ -6,7 +6,7 @@ from typing import Final
 
 import yuloh
 from yuloh import Tensor, nn
-from yuloh.extend import ArrayType, Primitive, Spec, finish, is_open, public
+from yuloh.extend import ArrayType, Primitive, Spec, composite, finish, is_open, public
 from yuloh.vision._arguments import Pair, pair
 from yuloh.vision.ops._bins import Bins, largest, pool, spread
 from yuloh.vision.ops._checks import expect
@@ -105,10 +105,15 @@ def roi_pool(
 
     The arguments are those of `roi_align`, but corners are rounded, and x2 and y2 lie inside.
     """
-    at = LARGEST(
-        x, boxes, boxes_num, bins=Bins("max", pair("output_size", output_size), spatial_scale)
-    )
-    return finish(yuloh.where(at >= 0, yuloh.flatten(x)[yuloh.clip(at, 0)], 0.0), name)
+    bins = Bins("max", pair("output_size", output_size), spatial_scale)
+    return finish(region_maxima(x, boxes, boxes_num, bins=bins), name)
+
+
+@composite
+def region_maxima(x: Tensor, boxes: Tensor, counts: Tensor, *, bins: Bins) -> Tensor:
+    """Do `roi_pool`, as one node that an export can give to Paddle's operator."""
+    at = LARGEST(x, boxes, counts, bins=bins)
+    return yuloh.where(at >= 0, yuloh.flatten(x)[yuloh.clip(at, 0)], 0.0)
 
 
 class _Regions(nn.Layer):
