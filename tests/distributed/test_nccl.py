@@ -113,6 +113,7 @@ def stand_in(available=True):
         **{f"NCCL_{name}": code for code, name in enumerate(FOLDS)},
     )
     cupy = types.SimpleNamespace(empty=lambda *args: CardArray(np.empty(*args)), sign=np.sign)
+    cupy.cuda = types.SimpleNamespace(get_current_stream=lambda: types.SimpleNamespace(ptr=0))
     return mock.patch.dict(sys.modules, {"cupy": cupy, "cupy.cuda.nccl": nccl})
 
 

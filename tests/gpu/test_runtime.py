@@ -124,11 +124,12 @@ def test_cupy_shares_memory_both_ways():
 
 def test_streams_of_other_libraries():
     cuda = importlib.import_module("cupy").cuda
-    ordered, free = cuda.Stream(), cuda.Stream(non_blocking=True)
-    assert yuloh.cuda.get_stream_from_external(ordered.ptr).device.is_gpu_place()
-    with pytest.raises(ValueError, match="non-blocking"):
-        yuloh.device.get_stream_from_external(free.ptr)
-    assert yuloh.ones([1]).__tvm_ffi_env_stream__() == cuda.Stream.null.ptr
+    theirs = cuda.Stream(non_blocking=True)
+    with yuloh.cuda.stream(yuloh.cuda.get_stream_from_external(theirs.ptr)):
+        x = yuloh.arange(1 << 20).flip(0).sort()  # by CuPy
+        assert x.__tvm_ffi_env_stream__() == theirs.ptr
+        assert int(importlib.import_module("cupy").from_dlpack(x)[-1]) == (1 << 20) - 1
+    assert x.__tvm_ffi_env_stream__() == cuda.Stream.null.ptr
 
 
 def test_bfloat16_through_a_capsule():

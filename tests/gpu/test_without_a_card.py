@@ -1,6 +1,12 @@
 """What can be checked anywhere: that kernels compile, and what a user without a card is told."""
 
 import math
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -24,6 +30,7 @@ from yuloh._compiler.memory import temporary
 from yuloh._compiler.steps import Loop, Store
 from yuloh._engine.backend import Plan
 from yuloh._engine.views import View
+from yuloh.sparse._kernels import cupy as sparse_kernels
 
 without_gpu = pytest.mark.skipif(yuloh.cuda.is_available(), reason="there is a GPU")
 IN_MEMORY = Inputs(lambda buffer: False, aligned=True)
@@ -116,6 +123,29 @@ def test_every_function_and_fold_compiles_for_every_dtype():
             ]
             found += launches_of(Loop((3, 3), stores), IN_MEMORY)
     assert_compiles(found, (7, 5))  # the oldest, which converts to bfloat16 by hand
+
+
+def test_the_sparse_kernels_compile(monkeypatch):
+    cupy = SimpleNamespace(RawKernel=lambda source, name: SimpleNamespace(source=source, name=name))
+    monkeypatch.setitem(sys.modules, "cupy", cupy)
+    assert_compiles(
+        SimpleNamespace(kernel=sparse_kernels._kernel.__wrapped__(job, number))
+        for job in ("product", "sampled")
+        for number in ("float", "double")
+    )
+
+
+@pytest.mark.skipif(sys.platform != "linux" or not shutil.which("g++"), reason="it needs g++")
+def test_on_the_simulator():
+    files = [Path(__file__).with_name(f"test_{name}.py") for name in ("graphs", "streams", "links")]
+    done = subprocess.run(
+        [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", *files],
+        env=os.environ | {"YULOH_TEST_SIMULATOR": "1"},
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "skipped" not in done.stdout
 
 
 @without_gpu

@@ -21,6 +21,7 @@ from yuloh._engine.spans import span
 from yuloh._engine.storage import Storage, alias_of
 from yuloh._engine.tensor import is_tensor, types_of, wrap
 from yuloh._engine.tracer import Tracer
+from yuloh._engine.transfers import stays_on
 
 if TYPE_CHECKING:
     from yuloh._tensor import Tensor
@@ -77,11 +78,14 @@ class Executable:
 
     def _specialised(self, types: Types) -> tuple[Graph, list[Tensor]] | None:
         """Return the graph in primitives of known shapes, and the tables that it also takes."""
-        backend = backend_of(common_place(types, {}))
-        if any(t.kind != "dense" for t in types) or not backend.compiles(worthwhile=True):
+        try:
+            place = common_place(types, {})
+        except ValueError:  # no one backend can compile work on several devices
+            return None
+        if any(t.kind != "dense" for t in types) or not backend_of(place).compiles(worthwhile=True):
             return None
         if self._is_specialised(types):
-            return self.graph, []
+            return (self.graph, []) if stays_on(self.graph, place) else None
         tracer = Tracer(inlines=True)
         args = tuple(map(tracer.input, types))
         with tracing(tracer), intercepting(), grad_mode(False):
@@ -91,6 +95,8 @@ class Executable:
             written = {index: tracer.value_of(new) for index, new in writes.items()}
             inputs, results = list(map(tracer.value_of, args)), list(map(tracer.value_of, outputs))
         graph, others = tracer.extract(inputs, results, written)
+        if not stays_on(graph, place):
+            return None
         # Tables that the body of a composite makes are constants of the compiled graph.
         by_value = {value: storage.root() for storage, (value, _) in tracer.captured.items()}
         return graph, [by_value[value] for value in others]

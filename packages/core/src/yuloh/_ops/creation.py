@@ -14,7 +14,7 @@ import numpy as np
 from yuloh._array import dtypes
 from yuloh._array.dims import Dim, deferred, differ, open_dim
 from yuloh._array.dtypes import DType, DTypeLike, as_dtype, default_float
-from yuloh._array.places import Place, PlaceLike, as_place
+from yuloh._array.places import CPU, CUDAPinnedPlace, Place, PlaceLike, as_place
 from yuloh._array.protocol import HostArray, Spec
 from yuloh._array.shapes import (
     replaced,
@@ -33,6 +33,7 @@ from yuloh._engine.op import Primitive
 from yuloh._engine.public import finish, public
 from yuloh._engine.tape import Leaf
 from yuloh._engine.tensor import is_tensor, shape_of
+from yuloh._engine.transfers import transferred
 from yuloh._engine.views import reshaped
 from yuloh._ops.arguments import IntsLike, as_ints
 from yuloh._ops.tensor_data import TensorData as TensorData
@@ -63,16 +64,20 @@ def positions(like: Tensor, axis: int) -> Tensor:
 
 
 def creation_place(device: PlaceLike | None, pin_memory: bool) -> Place:
-    """Return where a new tensor goes."""
-    if pin_memory:
-        raise ValueError("yuloh has no pinned memory; copies to a gpu go without it")
-    return as_place(device)
+    """Return where a new tensor is computed. Pinned memory is the CPU's."""
+    place = as_place(device)
+    return CPU if pin_memory else place
 
 
 def created(
-    result: Tensor, name: str | None, out: Tensor | None = None, requires_grad: bool = False
-) -> Tensor:
+    result: Tensor, name: str | None, out: Tensor | None = None, requires_grad: bool = False,
+    pin_memory: bool = False,
+) -> Tensor:  # fmt: skip
     """Return a new tensor as the options that all creation functions share ask."""
+    if pin_memory:
+        if out is not None:
+            raise ValueError("out keeps its memory, so pin_memory cannot be set")
+        result = transferred(result, as_place(CUDAPinnedPlace()))
     result = finish(result, name, out)
     if requires_grad:
         set_wants_grad(result, True)
@@ -211,7 +216,7 @@ def full(
     if wanted is None:
         wanted = value.dtype if value.dtype.kind in ("bool", "complex") else default_float()
     result = FILL(value, shape=as_ints(shape, "shape"), dtype=wanted, place=place)
-    return created(result, name, out, requires_grad)
+    return created(result, name, out, requires_grad, pin_memory)
 
 
 @public
@@ -229,7 +234,7 @@ def full_like(
     place = creation_place(device or x.place, pin_memory)
     wanted = x.dtype if dtype is None else as_dtype(dtype)
     result = FILL(_fill_value(fill_value, wanted), shape=shape_of(x), dtype=wanted, place=place)
-    return created(result, name, None, requires_grad)
+    return created(result, name, None, requires_grad, pin_memory)
 
 
 @public
@@ -349,7 +354,7 @@ def arange(
     counted = stepped(start, end, step, False, creation_place(device, pin_memory))
     if dtype is None:
         dtype = default_float() if counted.dtype.inexact else dtypes.int64
-    return created(as_type(counted, as_dtype(dtype)), name, out, requires_grad)
+    return created(as_type(counted, as_dtype(dtype)), name, out, requires_grad, pin_memory)
 
 
 @public

@@ -178,7 +178,7 @@ def randperm(
     count, wanted = as_int(n, "n"), as_dtype(dtype)
     _check_holds(wanted, 0, count - 1)
     result = _permutation((count,), wanted, creation_place(device, pin_memory))
-    return created(result, name, out, requires_grad)
+    return created(result, name, out, requires_grad, pin_memory)
 
 
 def _probability(p: float | Tensor) -> Tensor:

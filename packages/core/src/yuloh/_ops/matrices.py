@@ -86,7 +86,7 @@ def eye(
     place = creation_place(device, pin_memory)
     down, across = (POSITIONS(length=n, place=place) for n in (rows, columns))
     result = CAST(reshaped(down, (rows, 1)) == across, dtype=as_dtype(dtype or default_float()))
-    return created(result, name, out, requires_grad)
+    return created(result, name, out, requires_grad, pin_memory)
 
 
 def _triangle_indices(

@@ -113,7 +113,7 @@ def rand(
     """Return numbers drawn evenly from [0, 1)."""
     place = creation_place(device, pin_memory)
     result = _in_parts(unit_uniform, as_ints(shape, "shape"), _dtype(dtype), place)
-    return created(result, name, out, requires_grad)
+    return created(result, name, out, requires_grad, pin_memory)
 
 
 @public(spread="shape")
@@ -130,7 +130,7 @@ def randn(
     """Return standard normal numbers. Each part of a complex one has variance 1/2."""
     place = creation_place(device, pin_memory)
     result = _standard(as_ints(shape, "shape"), _dtype(dtype), place)
-    return created(result, name, out, requires_grad)
+    return created(result, name, out, requires_grad, pin_memory)
 
 
 @public

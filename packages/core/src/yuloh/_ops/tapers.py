@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 
 from yuloh._array.dtypes import DTypeLike, as_dtype, default_float
-from yuloh._array.places import Place, PlaceLike
+from yuloh._array.places import PlaceLike
 from yuloh._array.protocol import HostArray
 from yuloh._array.shapes import as_int
 from yuloh._engine.basics import constant
@@ -28,7 +28,8 @@ def _window(
     periodic: bool,
     dtype: DTypeLike | None,
     layout: Literal["strided"] | None,
-    place: Place,
+    device: PlaceLike | None,
+    pin_memory: bool,
     requires_grad: bool,
 ) -> Tensor:
     """Sample `profile` from -1 to 1. A periodic window stops one step short of 1."""
@@ -41,7 +42,8 @@ def _window(
         raise ValueError(f"layout must be None or 'strided', not {layout!r}")
     gaps = count if periodic else count - 1
     values = profile((2 * np.arange(count) - gaps) / gaps) if count > 1 else np.ones(count)
-    return created(constant(values.astype(wanted.numpy), place), None, None, requires_grad)
+    result = constant(values.astype(wanted.numpy), creation_place(device, pin_memory))
+    return created(result, None, None, requires_grad, pin_memory)
 
 
 def _kaiser(x: HostArray, beta: float) -> HostArray:
@@ -71,7 +73,7 @@ def hann_window(
     """
     return _window(
         lambda x: 0.5 + 0.5 * np.cos(np.pi * x),
-        window_length, periodic, dtype, layout, creation_place(device, pin_memory), requires_grad,
+        window_length, periodic, dtype, layout, device, pin_memory, requires_grad,
     )  # fmt: skip
 
 
@@ -91,7 +93,7 @@ def hamming_window(
     """Return a raised cosine that runs from `alpha - beta` at its ends to `alpha + beta`."""
     return _window(
         lambda x: alpha + beta * np.cos(np.pi * x),
-        window_length, periodic, dtype, layout, creation_place(device, pin_memory), requires_grad,
+        window_length, periodic, dtype, layout, device, pin_memory, requires_grad,
     )  # fmt: skip
 
 
@@ -109,7 +111,7 @@ def blackman_window(
     """Return Blackman's window, a sum of three cosines with low side lobes."""
     return _window(
         lambda x: 0.5 + 0.5 * np.cos(np.pi * x) - 0.16 * np.sin(np.pi * x) ** 2,
-        window_length, periodic, dtype, layout, creation_place(device, pin_memory), requires_grad,
+        window_length, periodic, dtype, layout, device, pin_memory, requires_grad,
     )  # fmt: skip
 
 
@@ -127,7 +129,7 @@ def bartlett_window(
     """Return a triangle that falls to zero at its ends."""
     return _window(
         lambda x: 1 - np.abs(x),
-        window_length, periodic, dtype, layout, creation_place(device, pin_memory), requires_grad,
+        window_length, periodic, dtype, layout, device, pin_memory, requires_grad,
     )  # fmt: skip
 
 
@@ -146,5 +148,5 @@ def kaiser_window(
     """Return Kaiser's window, which is narrower the larger `beta` is."""
     return _window(
         lambda x: _kaiser(x, abs(beta)),
-        window_length, periodic, dtype, layout, creation_place(device, pin_memory), requires_grad,
+        window_length, periodic, dtype, layout, device, pin_memory, requires_grad,
     )  # fmt: skip

@@ -11,14 +11,15 @@ import numpy as np
 from yuloh._array import dtypes
 from yuloh._array.dims import Dim, differ
 from yuloh._array.dtypes import DType, as_dtype, default_float
-from yuloh._array.places import Place, as_place
+from yuloh._array.places import CPU, Place, as_place
 from yuloh._array.protocol import HostArray
 from yuloh._engine.basics import CAST, FILL, as_type, constant
 from yuloh._engine.elementwise import converted, operand
 from yuloh._engine.promotion import (
     wider,
 )
-from yuloh._engine.tensor import TensorBase, is_tensor, shape_of, to_host
+from yuloh._engine.tensor import TensorBase, is_tensor, shape_of
+from yuloh._engine.transfers import card_backend, on_card, transferred
 from yuloh._engine.views import detached, reshaped
 from yuloh._ops.slicing import CONCAT
 
@@ -103,7 +104,12 @@ def from_data(data: TensorData, dtype: DType | None, place: Place | None) -> Ten
     if is_tensor(data):
         if place is None or place == data.place:
             return CAST(detached(data), dtype=dtype or data.dtype)
-        return as_type(constant(to_host(data).copy(), place), dtype or data.dtype)
+        moved = transferred(detached(data), place)
+        return as_type(moved, dtype or data.dtype)
+    if hasattr(data, "__cuda_array_interface__"):
+        return from_data(on_card(card_backend().from_interface(data)), dtype, place)
+    if place is not None and place.is_cuda_pinned_place():
+        return transferred(from_data(data, dtype, CPU), place)
     place = as_place(place)
     if not holds_tensors(data):
         return constant(_host_array(data, dtype), place)

@@ -28,7 +28,7 @@ def as_tensor(
 ) -> Tensor:
     """Return a copy of `data` as a tensor: `to_tensor` with PyTorch's arguments."""
     place = creation_place(device, pin_memory) if device or pin_memory else None
-    return to_tensor(data, dtype, place, not requires_grad)
+    return created(to_tensor(data, dtype, place), None, None, requires_grad, pin_memory)
 
 
 @public

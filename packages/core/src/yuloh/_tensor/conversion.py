@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Final, cast
 
 from yuloh._array import dtypes
@@ -10,40 +10,21 @@ from yuloh._array.dtypes import DType, DTypeLike, as_dtype
 from yuloh._array.places import CPU, CUDAPinnedPlace, Place, PlaceLike, as_place
 from yuloh._engine import basics
 from yuloh._engine.basics import as_type
-from yuloh._engine.compound import assemble, compound_of, parts_of
-from yuloh._engine.modes import Attrs, Tensors
-from yuloh._engine.op import Op
 from yuloh._engine.public import public
-from yuloh._engine.tape import Call, Grads, record
-from yuloh._engine.tensor import from_host, is_tensor, to_host
+from yuloh._engine.tensor import is_tensor
+from yuloh._engine.transfers import transferred
 from yuloh._tensor.devices import DeviceLike, usable_place
 
 if TYPE_CHECKING:
     from yuloh._tensor import Tensor
 
 
-class _Transfer(Op):
-    """Copies to another device. No one backend can plan that, so it is no primitive."""
-
-    def apply(self, args: Tensors, attrs: Attrs) -> Tensors:
-        if (array := compound_of(args[0])) is not None:
-            parts = [self.apply((part,), attrs)[0] for part in parts_of(args[0])]
-            return (assemble(array.form, array.shape, parts),)
-        results = (from_host(to_host(args[0]).copy(), cast(Place, attrs["place"])),)
-        record(self, args, attrs, results)
-        return results
-
-    def pull_back(self, call: Call, grads: Grads, needs: Sequence[bool]) -> Grads:  # noqa: ARG002
-        return [None if g is None else placed(g, call.types[0].place) for g in grads]
-
-
-_TRANSFER: Final = _Transfer("transfer")
-
-
-def placed(x: Tensor, device: DeviceLike) -> Tensor:
+def placed(x: Tensor, device: DeviceLike, *, blocking: bool = True) -> Tensor:
     """Return `x` on `device`, which is `x` itself if it is there."""
-    place = usable_place(device)
-    return x if place == x.place else _TRANSFER.apply((x,), {"place": place})[0]
+    pinned = isinstance(device, Place) and device.is_cuda_pinned_place()
+    return transferred(
+        x, as_place(cast(Place, device)) if pinned else usable_place(device), blocking=blocking
+    )
 
 
 def _meaning(target: Tensor | PlaceLike | DTypeLike) -> dict[str, Place | DType]:
@@ -64,14 +45,15 @@ def to(
     device: DeviceLike | None = None,
     dtype: DTypeLike | None = None,
     other: Tensor | None = None,
-    blocking: bool | None = None,  # noqa: ARG001
-    non_blocking: bool | None = None,  # noqa: ARG001
+    blocking: bool | None = None,
+    non_blocking: bool | None = None,
     copy: bool = False,
 ) -> Tensor:
     """Return `x` on a device, in a dtype, or with both of another tensor. Gradients flow through.
 
-    That is `x` itself if nothing has to change, unless `copy` is set. A transfer is complete when
-    this returns, which satisfies `blocking` and `non_blocking` alike.
+    That is `x` itself if nothing has to change, unless `copy` is set. With `blocking=False`
+    or `non_blocking=True`, a GPU may read pinned memory after this returns, in the order of the
+    current stream. Any other source may be changed at once.
 
     Examples:
         >>> yuloh.ones([1]).to("cpu", "int32").tolist()
@@ -79,12 +61,14 @@ def to(
     """
     for target in (*targets, other):
         if target is None or isinstance(target, bool):  # `blocking`, given by position
+            blocking = blocking if target is None else target
             continue
         for what, value in _meaning(target).items():
             if (device if isinstance(value, Place) else dtype) is not None:
                 raise TypeError(f"the {what} is given twice")
             device, dtype = (value, dtype) if isinstance(value, Place) else (device, value)
-    result = x if device is None else placed(x, device)
+    waits = blocking is not False and not non_blocking
+    result = x if device is None else placed(x, device, blocking=waits)
     result = result if dtype is None else as_type(result, as_dtype(dtype))
     return basics.copy(x) if copy and result is x else result
 
@@ -100,16 +84,27 @@ def cpu(x: Tensor) -> Tensor:
     return placed(x, CPU)
 
 
-@public(aliases={"device": "device_id", "non_blocking": "blocking"})
-def cuda(x: Tensor, device_id: DeviceLike | None = None, blocking: bool = True) -> Tensor:
+@public(aliases={"device": "device_id"})
+def cuda(
+    x: Tensor,
+    device_id: DeviceLike | None = None,
+    blocking: bool = True,
+    *,
+    non_blocking: bool = False,
+) -> Tensor:
     """Return `x` on a GPU: the one given, or else the default one."""
     default = as_place(None).index
-    return to(x, device=default if device_id is None else device_id, blocking=blocking)
+    return to(
+        x,
+        device=default if device_id is None else device_id,
+        blocking=blocking,
+        non_blocking=non_blocking,
+    )
 
 
 @public
 def pin_memory(x: Tensor, blocking: bool = True) -> Tensor:
-    """Return `x` in main memory that a GPU reads directly. That needs a GPU."""
+    """Return a copy on the CPU, in memory that a GPU reads directly. That needs a GPU."""
     return to(x, device=CUDAPinnedPlace(), blocking=blocking)
 
 

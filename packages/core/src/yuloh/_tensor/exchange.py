@@ -8,12 +8,13 @@ import numpy as np
 from typing_extensions import CapsuleType
 
 from yuloh._array.dtypes import FROM_NUMPY, NumpyDType, as_dtype
-from yuloh._array.places import CPU
+from yuloh._array.places import CPU, CUDAPlace
 from yuloh._array.protocol import HostArray
 from yuloh._engine.basics import RELAY
 from yuloh._engine.public import public
 from yuloh._engine.storage import alias_of
 from yuloh._engine.tensor import from_host, is_tensor, to_host, wrap
+from yuloh._engine.transfers import card_backend
 from yuloh._engine.views import detached
 from yuloh._tensor.capsules import CPU_DEVICE, CUDA_DEVICE, FOREIGN_CODES, UNSIGNED_CODE, opened
 from yuloh._tensor.conversion import placed
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
     from yuloh._backends.cuda.arrays import DeviceArray
     from yuloh._tensor import Tensor
 
-_DEFAULT_STREAM: Final = 1  # as DLPack numbers it; a card does all our work there
+_DEFAULT_STREAM: Final = 1  # as DLPack numbers it
 _FOREIGN_DTYPES: Final = {(code, 8 * d.itemsize): d for d, code in FOREIGN_CODES.items()}
 
 
@@ -83,7 +84,7 @@ def exported(
     code = FOREIGN_CODES.get(x.dtype)
     dtype = x.dtype if code is None else FROM_NUMPY[np.dtype(f"u{x.dtype.itemsize}")]
     if x.place.is_gpu_place():
-        from yuloh._backends.cuda.dlpack import capsule_of
+        from yuloh._backends.cuda.exchange import capsule_of
 
         capsule = capsule_of(cast("DeviceArray", x._data), dtype, stream, max_version)
     else:
@@ -128,7 +129,9 @@ def _capsule_of(source: object) -> CapsuleType:
     if make is None:
         raise TypeError(f"dlpack must be a capsule or have __dlpack__, not {type(source).__name__}")
     where = getattr(source, "__dlpack_device__", lambda: (CPU_DEVICE, 0))()
-    waiting = {"stream": _DEFAULT_STREAM} if where[0] == CUDA_DEVICE else {}
+    waiting = {}
+    if where[0] == CUDA_DEVICE:
+        waiting["stream"] = card_backend().stream_of(CUDAPlace(where[1])) or _DEFAULT_STREAM
     try:
         capsule = make(max_version=(1, 0), **waiting)
     except TypeError:  # a producer from before capsules had versions
@@ -146,7 +149,7 @@ def _consumed(capsule: CapsuleType, copy: bool | None) -> Tensor:
     if foreign is not None:
         header.code = UNSIGNED_CODE
     if header.device_type == CUDA_DEVICE:
-        from yuloh._backends.cuda.dlpack import array_of
+        from yuloh._backends.cuda.exchange import array_of
 
         data = array_of(_Offer(capsule), header.device_id, foreign)
         tensor = wrap(data, data.type)

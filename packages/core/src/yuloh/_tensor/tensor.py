@@ -20,6 +20,7 @@ from yuloh._engine.grads import set_wants_grad, wants_grad
 from yuloh._engine.graph import Value
 from yuloh._engine.public import finish
 from yuloh._engine.tensor import fresh, set_tensor_class, to_host
+from yuloh._engine.transfers import card_backend
 from yuloh._engine.views import detached
 from yuloh._ops import arithmetic, comparison, indexing, logic, matmul, rounding
 from yuloh._ops.creation import TensorData
@@ -329,7 +330,7 @@ class Tensor(Methods):
     def __tvm_ffi_env_stream__(self) -> builtins.int:
         if not self.is_cuda:
             raise RuntimeError("a tensor in main memory has no CUDA stream")
-        return 0  # a card does all our work in the default stream
+        return card_backend().stream_of(self.place)
 
     def __dlpack_device__(self) -> tuple[builtins.int, builtins.int]:
         return exchange.dlpack_device(self)

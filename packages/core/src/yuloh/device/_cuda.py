@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from yuloh._array.places import Place
+from yuloh._array.shapes import as_int
 from yuloh._engine.public import public
 from yuloh._tensor.devices import DeviceLike
 from yuloh.device import _streams
@@ -39,13 +40,10 @@ def current_stream(device: DeviceLike | None = None) -> _streams.Stream:
 
 @public
 def get_stream_from_external(data_ptr: int, device: DeviceLike | None = None) -> _streams.Stream:
-    """Return a stream that keeps order with another library's `cudaStream_t`.
-
-    CUDA does not order a non-blocking stream with yuloh's work, so one of those is refused.
-    """
-    if not card(device).keeps_order_with(data_ptr):
-        raise ValueError("the stream is non-blocking, so yuloh's work cannot keep order with it")
-    return Stream(device)
+    """Return another library's `cudaStream_t` as a stream. It must exist while this is in use."""
+    if as_int(data_ptr, "data_ptr") < 0:
+        raise ValueError(f"{data_ptr} is not the address of a stream")
+    return _streams.Stream._existing(gpu_place(device), int(data_ptr))
 
 
 @public

@@ -1,17 +1,13 @@
-"""Streams and events.
-
-A device does its work in the order in which it is given, whichever stream is current. That keeps
-every order that streams can ask for, so no stream has to wait for another on the same device.
-"""
+"""Streams and events. On a GPU they are CUDA's; the CPU does each call's work before it returns."""
 
 from __future__ import annotations
 
 import threading
 import time
-from typing import Final
+from typing import Final, Self
 
 from yuloh._array.places import Place
-from yuloh._backends.cuda.card import Mark
+from yuloh._backends.cuda.queues import Mark, Queue
 from yuloh._engine.errors import check_choice
 from yuloh._engine.public import public
 from yuloh._tensor.devices import DeviceLike, usable_place
@@ -51,11 +47,12 @@ class Event:
 
     def record(self, stream: Stream | None = None) -> None:
         """Put the mark after the work that `stream`, or the current one, has been given."""
-        self.device = (stream or current_stream()).device
-        on_gpu = self.device.is_gpu_place()
-        self._mark = (
-            Mark(card(self.device), blocking=self.blocking) if on_gpu else time.perf_counter()
-        )
+        stream = stream or current_stream()
+        self.device = stream.device
+        if stream._queue is None:
+            self._mark = time.perf_counter()
+        else:
+            self._mark = Mark(stream._queue, blocking=self.blocking, timed=self.enable_timing)
 
     def query(self) -> bool:
         """Return whether the work before the mark is done."""
@@ -79,14 +76,33 @@ class Event:
 
 
 class Stream:
-    """A queue of work on a device. Its `priority` is 1 (high) or 2 (normal)."""
+    """A queue of work on a device. Its `priority` is 1 (high) or 2 (normal).
+
+    A GPU's streams run side by side, so one must wait for another before it reads what that
+    computes. With `stream_base`, this is a second name for that stream.
+    """
 
     def __init__(
         self, device: DeviceLike | None = None, priority: int = 2, stream_base: Stream | None = None
     ) -> None:
         check_choice("Stream: priority", priority, (1, 2))
-        self.device: Final[Place] = stream_base.device if stream_base else usable_place(device)
-        self.priority: Final[int] = priority
+        self.device: Place = stream_base.device if stream_base else usable_place(device)
+        self.priority: int = priority
+        self._queue: Queue | None = stream_base._queue if stream_base else None
+        if self._queue is None and self.device.is_gpu_place():
+            self._queue = card(self.device).new_queue(urgent=priority == 1)
+
+    @classmethod
+    def _existing(cls, place: Place, handle: int) -> Self:
+        stream = cls.__new__(cls)
+        stream.device, stream.priority = place, 2
+        stream._queue = card(place).queue_of(handle) if place.is_gpu_place() else None
+        return stream
+
+    def __cuda_stream__(self) -> tuple[int, int]:
+        if self._queue is None:
+            raise TypeError("a stream of the CPU is not a CUDA stream")
+        return self._queue.__cuda_stream__()
 
     def query(self) -> bool:
         """Return whether the stream has done its work."""
@@ -94,7 +110,7 @@ class Stream:
 
     def synchronize(self) -> None:
         """Wait for the stream's work."""
-        synchronize(self.device)
+        self.record_event().synchronize()
 
     def record_event(self, event: Event | None = None) -> Event:
         """Record `event`, or a new one, and return it."""
@@ -104,13 +120,14 @@ class Stream:
 
     def wait_event(self, event: Event) -> None:
         """Start later work only after the mark of `event`."""
-        if event.device != self.device:
+        if self._queue is not None and isinstance(event._mark, Mark):
+            self._queue.follow(event._mark)
+        else:
             event.synchronize()
 
     def wait_stream(self, stream: Stream) -> None:
         """Start later work only after what `stream` has been given."""
-        if stream.device != self.device:
-            stream.synchronize()
+        self.wait_event(stream.record_event())
 
 
 class _Current(threading.local):
@@ -125,7 +142,9 @@ _current: Final = _Current()
 def current_stream(device: DeviceLike | None = None) -> Stream:
     """Return the stream that this thread gives a device's work to."""
     place = usable_place(device)
-    return _current.streams.setdefault(place, Stream(place))
+    if place not in _current.streams:
+        _current.streams[place] = Stream._existing(place, 0)
+    return _current.streams[place]
 
 
 @public
@@ -134,6 +153,8 @@ def set_stream(stream: Stream) -> Stream:
     if not isinstance(stream, Stream):
         raise TypeError(f"stream must be a Stream, not {type(stream).__name__}")
     before = current_stream(stream.device)
+    if stream._queue is not None:
+        card(stream.device).switch(stream._queue)
     _current.streams[stream.device] = stream
     return before
 

@@ -12,6 +12,7 @@ from yuloh._array.dtypes import NumpyDType, as_dtype
 from yuloh._array.places import Place
 from yuloh._array.protocol import HostArray
 from yuloh._engine.tensor import from_host, is_tensor, shape_of
+from yuloh._engine.transfers import sent
 from yuloh._ops.creation import to_tensor
 from yuloh._ops.slicing import stack
 from yuloh._tensor import Tensor
@@ -106,8 +107,9 @@ def default_collate_fn(batch: Sequence[object]) -> Any:  # shaped like one sampl
 def as_tensors(batch: object, place: Place, *, owned: bool) -> object:
     """Return `batch` with tensors for its arrays. They take over the memory if it is `owned`."""
     if isinstance(batch, np.ndarray) and batch.dtype.kind not in "OSUMm":
-        if owned and batch.dtype.isnative:
-            return from_host(batch.view(as_dtype(batch.dtype).numpy), place)
+        if (owned or place.is_gpu_place()) and batch.dtype.isnative:
+            take = sent if place.is_gpu_place() else from_host
+            return take(batch.view(as_dtype(batch.dtype).numpy), place)
         return to_tensor(batch, place=place)
     if is_tensor(batch):
         return batch if batch.place == place else to_tensor(batch, place=place)

@@ -12,7 +12,6 @@ from yuloh.distributed._channel import Channel
 from yuloh.distributed._wire import Fold, Parcel
 
 CupyArray: TypeAlias = Any  # CuPy is optional, and ships no types
-_STREAM: Final = 0  # the default one, on which yuloh's kernels run too
 _REDUCIBLE: Final = ("int8", "uint8", "int32", "int64", "float32", "float64")
 
 
@@ -31,6 +30,11 @@ class Nccl:
         comm = channel.meet("the start of NCCL")
         identity = comm.bcast(self._nccl.get_unique_id() if rank == 0 else None)
         self._comm = self._nccl.NcclCommunicator(len(self._ranks), identity, rank)
+
+    @property
+    def _stream(self) -> int:
+        """yuloh makes its current stream CuPy's for the length of a kernel."""
+        return int(self._cupy.cuda.get_current_stream().ptr)
 
     def close(self) -> None:
         """Release the communicator."""
@@ -69,22 +73,26 @@ class Nccl:
         """See `Wire`."""
         with self._folding(x, out, fold, keeps=root in (None, self._rank)) as arguments:
             if root is None:
-                self._comm.allReduce(*arguments, _STREAM)
+                self._comm.allReduce(*arguments, self._stream)
             else:
-                self._comm.reduce(*arguments, root, _STREAM)
+                self._comm.reduce(*arguments, root, self._stream)
 
     def reduce_scatter(self, x: CupyArray, out: CupyArray, fold: Fold) -> None:
         """See `Wire`."""
         with self._folding(x, out, fold) as arguments:
-            self._comm.reduceScatter(*arguments, _STREAM)
+            self._comm.reduceScatter(*arguments, self._stream)
 
     def broadcast(self, x: CupyArray, root: int) -> None:
         """See `Wire`."""
-        self._comm.broadcast(x.data.ptr, x.data.ptr, x.nbytes, self._nccl.NCCL_UINT8, root, _STREAM)
+        self._comm.broadcast(
+            x.data.ptr, x.data.ptr, x.nbytes, self._nccl.NCCL_UINT8, root, self._stream
+        )
 
     def all_gather(self, x: CupyArray, out: CupyArray) -> None:
         """See `Wire`."""
-        self._comm.allGather(x.data.ptr, out.data.ptr, x.nbytes, self._nccl.NCCL_UINT8, _STREAM)
+        self._comm.allGather(
+            x.data.ptr, out.data.ptr, x.nbytes, self._nccl.NCCL_UINT8, self._stream
+        )
 
     def all_to_all(
         self, x: CupyArray, sent: Sequence[int], out: CupyArray, received: Sequence[int]
@@ -110,4 +118,4 @@ class Nccl:
 
     def _post(self, call: Callable[..., None], x: CupyArray, peer: int) -> None:
         if x.size:
-            call(x.data.ptr, x.nbytes, self._nccl.NCCL_UINT8, peer, _STREAM)
+            call(x.data.ptr, x.nbytes, self._nccl.NCCL_UINT8, peer, self._stream)

@@ -85,8 +85,9 @@ def _product_rule(x: ArrayType, *rest: ArrayType, count: int) -> Spec:
     return Spec((count, *x.shape[1:]), x.dtype)
 
 
-def product_by(matrix: Callable[..., Any], arrays: Sequence[HostArray], count: int) -> HostArray:
-    """Compute `sparse_product` with SciPy's class of CSR matrices, or CuPy's."""
+def _product_kernel(*arrays: HostArray, count: int) -> HostArray:
+    from scipy.sparse import csr_array
+
     x, pointers, order, sources, _, _, *weights = arrays
     limit, heads, width = x.shape
     result = np.zeros_like(x, shape=(count, heads, width), order="C")
@@ -94,18 +95,12 @@ def product_by(matrix: Callable[..., Any], arrays: Sequence[HostArray], count: i
         return result
     if not weights:
         ones = np.ones_like(order, dtype=x.dtype)
-        every = matrix((ones, sources, pointers), shape=(count, limit))
+        every = csr_array((ones, sources, pointers), shape=(count, limit))
         result[:] = (every @ x.reshape(limit, heads * width)).reshape(result.shape)
     for head in range(heads if weights else 0):
-        one = matrix((weights[0][order, head], sources, pointers), shape=(count, limit))
+        one = csr_array((weights[0][order, head], sources, pointers), shape=(count, limit))
         result[:, head] = one @ x[:, head]
     return result
-
-
-def _product_kernel(*arrays: HostArray, count: int) -> HostArray:
-    from scipy.sparse import csr_array
-
-    return product_by(csr_array, arrays, count)
 
 
 def _product_grads(
@@ -144,12 +139,10 @@ def _sampled_rule(a: ArrayType, b: ArrayType, rows: ArrayType, columns: ArrayTyp
     return Spec((*rows.shape, a.shape[1]), a.dtype)
 
 
-def sampled_kernel(
-    a: HostArray, b: HostArray, rows: HostArray, columns: HostArray, batch: int = 1 << 18
-) -> HostArray:
-    """Compute `sparse_sampled_product`, gathering about `batch` numbers at a time."""
+def _sampled_kernel(a: HostArray, b: HostArray, rows: HostArray, columns: HostArray) -> HostArray:
+    """It gathers only some of the rows at a time."""
     result = np.empty_like(a, shape=(len(rows), a.shape[1]), order="C")
-    step = max(1, batch // max(1, math.prod(a.shape[1:])))
+    step = max(1, (1 << 18) // max(1, math.prod(a.shape[1:])))
     for start in range(0, len(rows), step):
         some = slice(start, start + step)
         result[some] = (a[rows[some]] * b[columns[some]]).sum(-1)
@@ -159,7 +152,7 @@ def sampled_kernel(
 _SAMPLED: Final = Primitive(
     "sparse_sampled_product",
     infer=_sampled_rule,
-    kernel=sampled_kernel,
+    kernel=_sampled_kernel,
     grads=[
         lambda g, a, b, rows, columns: gathered(bar(b), rows, columns, shape_of(a)[0], g),
         lambda g, a, b, rows, columns: gathered(bar(a), columns, rows, shape_of(b)[0], g),

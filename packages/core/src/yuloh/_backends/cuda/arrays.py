@@ -11,6 +11,7 @@ from yuloh._array.protocol import ArrayType, array_type
 from yuloh._array.shapes import Shape, Strides
 from yuloh._backends.cuda.card import Card, card_at
 from yuloh._backends.cuda.libraries import module
+from yuloh._backends.cuda.queues import LEGACY
 
 CupyArray: TypeAlias = Any  # CuPy is optional, and ships no types
 
@@ -56,7 +57,7 @@ class DeviceArray:
             "typestr": dtype.numpy.str,
             "data": (self.address if self.type.size else 0, False),
             "strides": tuple(stride * dtype.itemsize for stride in self.type.strides),
-            "stream": 1,  # the default one
+            "stream": card_at(self.type.place).current.queue.handle or LEGACY,
         }
 
 
@@ -70,10 +71,10 @@ def empty(type: ArrayType) -> DeviceArray:
 
 @contextlib.contextmanager
 def using_cupy(card: Card) -> Iterator[None]:
-    """Have CuPy work on `card`, in our stream and with our pool."""
+    """Have CuPy work on `card`, in the current stream and with our pool."""
     cuda = module("cupy").cuda
     card.enter()
-    with cuda.Stream.null, cuda.using_allocator(card.pool.malloc):
+    with card.current.queue.for_cupy, cuda.using_allocator(card.pool.malloc):
         yield
 
 

@@ -96,6 +96,7 @@ class _Graph:
             operands, results = list(map(_as, arrays, self.inputs)), list(map(empty, self.results))
             addresses = [array.address for array in (*operands, *results)]
             workspace = self._card.allocate(self._workspace + 1)
+            self._cudnn.set_stream(_handle(self._card), self._card.current.queue.handle)
             self.graph.execute(
                 dict(zip(self.nodes, addresses, strict=True)),
                 workspace.address,

@@ -9,7 +9,7 @@ from typing import Final
 from yuloh._array.dims import is_open
 from yuloh._array.places import Place
 from yuloh._array.protocol import ArrayType, HostArray, Spec, array_type
-from yuloh._backends.cuda import copies
+from yuloh._backends.cuda import copies, exchange, pinned
 from yuloh._backends.cuda.arrays import DeviceArray
 from yuloh._backends.cuda.card import all_cards, card_at
 from yuloh._backends.cuda.fallbacks import fallback_plan
@@ -45,6 +45,18 @@ class CudaBackend:
 
     def to_host(self, array: DeviceArray) -> HostArray:
         return copies.download(array)
+
+    def page_locked(self, array: HostArray, place: Place) -> HostArray:
+        return pinned.page_locked(array, card_at(place))
+
+    def send(self, array: HostArray, place: Place, *, stays: bool) -> DeviceArray:
+        return pinned.send(array, card_at(place), stays=stays)
+
+    def from_interface(self, source: object) -> DeviceArray:
+        return exchange.copy_of(source)
+
+    def stream_of(self, place: Place) -> int:
+        return card_at(place).current.queue.handle
 
     def assign(self, target: DeviceArray, source: DeviceArray) -> None:
         copies.assign(target, source)

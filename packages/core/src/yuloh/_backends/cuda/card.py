@@ -1,20 +1,30 @@
-"""One card: its context, its memory and its loaded kernels. All work goes to the default stream."""
+"""One card: its context, its streams, its memory and its loaded kernels.
+
+The pool gives memory that was freed in a stream only to that stream, so one stream needs no care.
+Once there are several, any of them may still be using what is freed. It is then held back, and
+returned to the pool in batches, after its own stream has been told to wait for the others.
+"""
 
 from __future__ import annotations
 
+import collections
+import contextlib
 import ctypes
 import functools
 import threading
-from typing import Final, Literal, NamedTuple, TypeAlias
+import warnings
+from collections.abc import Iterator
+from typing import Final, Literal, NamedTuple, Protocol, TypeAlias
 
 from yuloh._array.places import CUDAPlace, Place, as_place
 from yuloh._backends.cuda import driver, faults, nvrtc
 from yuloh._backends.cuda.libraries import INSTALL, Missing, driver_library, module
+from yuloh._backends.cuda.queues import LEGACY, Mark, Queue
 
 Measure: TypeAlias = Literal["allocated", "reserved"]
 _PROCESSORS, _MAJOR, _MINOR = 16, 75, 76  # attributes of a device
-_BLOCKING_SYNC: Final = 1
-_NON_BLOCKING: Final = 1
+_MOST_QUEUES: Final = 32  # of each priority; further streams share these
+_HELD_BYTES, _HELD_BLOCKS = 256 << 20, 1024  # the size of a batch
 
 
 class CardProperties(NamedTuple):
@@ -28,49 +38,36 @@ class CardProperties(NamedTuple):
 
 
 class Block:
-    """Memory of a card, which is counted as allocated for as long as this object lives."""
+    """Memory of a card. If it is `counted`, it is allocated for as long as this object lives."""
 
-    __slots__ = ("_card", "_memory", "_size", "address")
+    __slots__ = ("_card", "_counted", "_memory", "_queue", "address", "size")
 
-    def __init__(self, card: Card, memory: object, address: int, size: int) -> None:
-        self._card, self._memory, self._size = card, memory, size
+    def __init__(
+        self, card: Card, memory: object, address: int, size: int, counted: bool = True
+    ) -> None:
+        self._card, self._memory, self._counted = card, memory, size * counted
+        self._queue = card.current.queue
         self.address: Final = address
-        card.allocated = allocated = card.allocated + size
+        self.size: Final = size
+        card.allocated = allocated = card.allocated + self._counted
         if allocated > card.most_allocated:
             card.most_allocated = allocated
 
     def __del__(self) -> None:
-        self._card.allocated -= self._size
+        card = self._card
+        card.allocated -= self._counted
+        if card.overlaps:
+            self._queue.retired.append(self._memory)
+            self._queue.retired_bytes += self.size
 
 
-class Mark:
-    """A CUDA event, placed after the work that a card has been given so far."""
+class _Current(threading.local):
+    def __init__(self, queue: Queue) -> None:
+        self.queue = queue
 
-    def __init__(self, card: Card, *, blocking: bool = False) -> None:
-        card.enter()
-        self._event = driver.handle("cuEventCreate", _BLOCKING_SYNC * blocking)
-        driver.destroy_with(self, driver_library().cuEventDestroy_v2, self._event)
-        driver.call("cuEventRecord", self._event, None)
 
-    def reached(self) -> bool:
-        """Return whether that work is done."""
-        status = driver_library().cuEventQuery(self._event)
-        if status not in (0, driver.NOT_READY):
-            raise driver.failure(status)
-        return not status
-
-    def wait(self) -> None:
-        """Wait for that work."""
-        driver.call("cuEventSynchronize", self._event)
-        faults.raise_pending()
-
-    def milliseconds_to(self, later: Mark) -> float:
-        """Wait for both marks, and return the time between them."""
-        self.wait()
-        later.wait()
-        time = ctypes.c_float()
-        driver.call("cuEventElapsedTime", ctypes.byref(time), self._event, later._event)
-        return time.value
+class _Spare(Protocol):
+    def clear(self) -> None: ...
 
 
 class Card:
@@ -92,6 +89,15 @@ class Card:
         # Launches patch shared parameters, and the libraries' handles serve one thread at a time.
         self.lock: Final = threading.RLock()
         self.pool: Final = module("cupy").cuda.MemoryPool()
+        self.default_queue: Final = Queue(self.enter)
+        self.current: Final = _Current(self.default_queue)
+        self.overlaps = False  # whether any other queue has been current
+        self._queues = {0: self.default_queue}
+        self._own_queues = {urgent: collections.deque[Queue]() for urgent in (False, True)}
+        # The memory of temporaries that graphs have the addresses of, while no program uses it.
+        self.arenas: Final = collections.defaultdict[Queue, list[Block]](list)
+        self.spares: list[_Spare] = [self.arenas]  # what can go once the card is idle
+        self.pinned_pool: Final = module("cupy").cuda.PinnedMemoryPool()
         self.allocated = self.most_allocated = self._most_reserved = 0
         self._set_context = driver_library().cuCtxSetCurrent
         self._kernels: dict[str, ctypes.c_void_p] = {}
@@ -105,17 +111,99 @@ class Card:
         if status := self._set_context(self._context):
             raise driver.failure(status)
 
-    def allocate(self, size: int) -> Block:
-        """Return `size` bytes. The card must have been entered."""
+    @functools.cached_property
+    def recorder(self) -> Queue:
+        """The stream in which graphs are captured, which the default one cannot be."""
+        return Queue.new(self.enter)
+
+    def queue_of(self, handle: int) -> Queue:
+        """Return the queue for a `cudaStream_t`, which may be another library's."""
+        handle = 0 if handle == LEGACY else handle
+        return self._queues.setdefault(handle, Queue(self.enter, handle))
+
+    def new_queue(self, *, urgent: bool) -> Queue:
+        """Return a queue that runs beside the default one."""
+        with self.lock:
+            own = self._own_queues[urgent]
+            if len(own) == _MOST_QUEUES:
+                own.rotate(-1)
+                return own[-1]
+            try:
+                own.append(self.queue_of(Queue.new(self.enter, urgent=urgent).handle))
+            except (RuntimeError, MemoryError) as error:
+                message = f"there is no new stream ({error}), so its work goes to the default one"
+                warnings.warn(message, RuntimeWarning, stacklevel=1)
+                return self.default_queue
+            return own[-1]
+
+    def switch(self, queue: Queue) -> None:
+        """Give the calling thread's work to `queue` from now on."""
+        with self.lock:
+            before = self.current.queue
+            if queue is not before:
+                if before.handle:
+                    before.leave()
+                queue.users += bool(queue.handle)
+                self.current.queue, self.overlaps = queue, True
+
+    @contextlib.contextmanager
+    def in_default_queue(self) -> Iterator[None]:
+        """Do some work in the default stream, at this point of the current one."""
+        queue, default = self.current.queue, self.default_queue
+        if queue is default:
+            yield
+            return
+        default.follow(Mark(queue))
+        self.switch(default)
         try:
+            yield
+        finally:
+            self.switch(queue)
+            queue.follow(Mark(default))
+
+    def _recycle(self, queue: Queue) -> None:
+        with self.lock:
+            held, queue.retired, queue.retired_bytes = queue.retired, [], 0
+            for other in list(self._queues.values()):
+                if other is not queue and (mark := other.last_use()) is not None:
+                    queue.follow(mark)
+            held.clear()
+
+    def _from_pool(self, size: int, counted: bool) -> Block:
+        if self.overlaps:
+            queue = self.current.queue
+            if queue.retired_bytes > _HELD_BYTES or len(queue.retired) > _HELD_BLOCKS:
+                self._recycle(queue)
+            with queue.for_cupy:
+                memory = self.pool.malloc(size)
+        else:
             memory = self.pool.malloc(size)
+        return Block(self, memory, memory.ptr, size, counted)
+
+    def _drop_spares(self) -> None:
+        """Return to the pool all that is kept for later or held back. That waits for the card."""
+        with self.lock:
+            self.enter()
+            driver.call("cuCtxSynchronize")
+            for spare in self.spares:
+                spare.clear()
+            for queue in list(self._queues.values()):
+                queue.retired, queue.retired_bytes = [], 0
+
+    def allocate(self, size: int, counted: bool = True) -> Block:
+        """Return `size` bytes for use in the current stream. The card must have been entered."""
+        try:
+            return self._from_pool(size, counted)
+        except MemoryError:
+            self._drop_spares()
+        try:
+            return self._from_pool(size, counted)
         except MemoryError:
             raise MemoryError(
                 f"{self.place.label} is out of memory: {size:,} bytes were asked for, tensors "
                 f"hold {self.allocated:,}, and {self.free():,} of "
                 f"{self.properties.total_memory:,} are free"
             ) from None
-        return Block(self, memory, memory.ptr, size)
 
     def kernel(self, name: str, source: str) -> ctypes.c_void_p:
         """Return the kernel of that `name`, which stands for its `source`."""
@@ -131,13 +219,6 @@ class Card:
         self.enter()
         driver.call("cuCtxSynchronize")
         faults.raise_pending()
-
-    def keeps_order_with(self, stream: int) -> bool:
-        """Return whether CUDA orders the work of another library's `stream` with ours."""
-        self.enter()
-        flags = ctypes.c_uint()
-        driver.call("cuStreamGetFlags", ctypes.c_void_p(stream), ctypes.byref(flags))
-        return not flags.value & _NON_BLOCKING
 
     def used(self, measure: Measure) -> int:
         """Return the bytes that tensors hold, or that the pool does."""
@@ -169,7 +250,9 @@ class Card:
         """Give the pool's spare memory back to the driver."""
         if "_context" in vars(self):
             self._most_reserved = self.peak("reserved")
+            self._drop_spares()
             self.pool.free_all_blocks()
+            self.pinned_pool.free_all_blocks()
 
 
 def driver_version() -> tuple[int, int]:

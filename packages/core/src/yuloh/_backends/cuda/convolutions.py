@@ -14,7 +14,8 @@ from yuloh._backends.cuda.card import Card
 from yuloh._backends.cuda.driver import destroy_with
 from yuloh._backends.cuda.libraries import library
 from yuloh._backends.cuda.products import starts_aligned
-from yuloh._backends.cuda.program import Action, Locate, Routine
+from yuloh._backends.cuda.program import Locate, Routine
+from yuloh._backends.cuda.replay import STREAM, WORKSPACE, Action
 from yuloh._compiler.builder import Builder, Lazy, stored
 from yuloh._compiler.formulas import Unsupported
 from yuloh._compiler.lowering import sliding
@@ -73,6 +74,8 @@ def _order(rank: int, dtype: DType) -> Axes:
 
 
 class _Convolution(Routine):
+    captures = True
+
     def __init__(
         self, direction: _Direction, refs: Sequence[Ref], how: Sliding, groups: int
     ) -> None:
@@ -129,6 +132,7 @@ class _Convolution(Routine):
             if not status:
                 break
         _check(status)
+        self.workspace = size.value
         number = ctypes.c_double if refs[0].dtype is dtypes.float64 else ctypes.c_float
         at_a, at_b, at_c, workspace = (ctypes.c_void_p() for _ in range(4))
         args = (
@@ -141,9 +145,8 @@ class _Convolution(Routine):
         def run(words: Sequence[int], _kept_alive: object = self) -> None:
             at_a.value, at_b.value = words[a.slot] + a.offset, words[b.slot] + b.offset
             at_c.value = words[c.slot] + c.offset
-            if size.value:
-                block = card.allocate(size.value)
-                workspace.value = block.address
+            workspace.value = words[WORKSPACE] if size.value else None
+            _check(cudnn.cudnnSetStream(handle, ctypes.c_void_p(words[STREAM])))
             _check(convolve(*args))
 
         return run

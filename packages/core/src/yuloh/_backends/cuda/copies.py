@@ -83,21 +83,24 @@ def viewed(array: DeviceArray, op: View, attrs: Attrs, spec: Spec) -> DeviceArra
     return array.arranged(spec.shape, None, 0, spec.dtype)
 
 
+def is_page_locked(array: HostArray) -> bool:
+    """Return whether a card reads `array` directly. A card must have been entered."""
+    start, kind = ctypes.c_void_p(array.ctypes.data), ctypes.c_uint()
+    return not driver_library().cuPointerGetAttribute(ctypes.byref(kind), _MEMORY_TYPE, start)
+
+
 def upload(array: HostArray, place: Place) -> DeviceArray:
-    """Return a copy of `array` on a card, without waiting for the card."""
+    """Return a copy of `array` on a card. It has been read when this returns."""
     array = np.asarray(array, order="C")
     result = empty(array_type(array.shape, dtypes.FROM_NUMPY[array.dtype], place))
     if array.size:
-        source, kind = ctypes.c_void_p(array.ctypes.data), ctypes.c_uint()
-        # Ordinary memory is read before the call returns, but page-locked memory would not be.
-        locked = not driver_library().cuPointerGetAttribute(
-            ctypes.byref(kind), _MEMORY_TYPE, source
+        queue = card_at(place).current.queue
+        addresses = ctypes.c_void_p(result.address), ctypes.c_void_p(array.ctypes.data)
+        driver.call(
+            "cuMemcpyHtoDAsync_v2", *addresses, ctypes.c_size_t(array.nbytes), queue.pointer
         )
-        args = ctypes.c_void_p(result.address), source, ctypes.c_size_t(array.nbytes)
-        if locked:
-            driver.call("cuMemcpyHtoD_v2", *args)
-        else:
-            driver.call("cuMemcpyHtoDAsync_v2", *args, None)
+        if is_page_locked(array):  # only ordinary memory is read before the call returns
+            queue.synchronize()
     return result
 
 
@@ -108,9 +111,15 @@ def download(array: DeviceArray) -> HostArray:
     if type.strides != packed_strides(type.shape, order):
         array = copied(array, order)
     result = np.empty([type.shape[axis] for axis in order], type.dtype.numpy)
-    card_at(type.place).enter()
+    queue = card_at(type.place).current.queue
+    queue.enter()
     if result.size:
         addresses = ctypes.c_void_p(result.ctypes.data), ctypes.c_void_p(array.address)
-        driver.call("cuMemcpyDtoH_v2", *addresses, ctypes.c_size_t(result.nbytes))
+        size = ctypes.c_size_t(result.nbytes)
+        if queue.handle:
+            driver.call("cuMemcpyDtoHAsync_v2", *addresses, size, queue.pointer)
+            queue.synchronize()
+        else:
+            driver.call("cuMemcpyDtoH_v2", *addresses, size)
         faults.raise_pending()
     return result.transpose([order.index(axis) for axis in range(type.ndim)])

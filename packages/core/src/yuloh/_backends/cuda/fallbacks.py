@@ -18,7 +18,8 @@ from yuloh._backends.cuda.attention import attention_plan
 from yuloh._backends.cuda.card import Card
 from yuloh._backends.cuda.copies import copied, copy_into, download, upload, viewed
 from yuloh._backends.cuda.cupy_kernels import cupy_plan
-from yuloh._backends.cuda.program import Action, Locate, Routine
+from yuloh._backends.cuda.program import Locate, Routine
+from yuloh._backends.cuda.replay import Action
 from yuloh._backends.foreign import Foreign
 from yuloh._backends.reference import reference_plan
 from yuloh._compiler.steps import HostCall
@@ -78,11 +79,15 @@ def _on_card(array: DeviceArray | HostArray, card: Card) -> DeviceArray:
     return array if isinstance(array, DeviceArray) else upload(array, card.place)
 
 
-def _by_operations(op: loops.Loop, types: Types, attrs: Attrs, specs: Sequence[Spec]) -> Plan:
+def _by_operations(
+    op: loops.Loop, types: Types, attrs: Attrs, specs: Sequence[Spec], card: Card
+) -> Plan:
     def run(*arrays: Array) -> list[DeviceArray]:
         with tracing(None), intercepting(), grad_mode(False):
             tensors = op.run(*map(wrap, arrays, types), **attrs)
-            results = [cast(DeviceArray, fresh(y)._data) for y in tensors]
+            results = [
+                _on_card(cast("DeviceArray | HostArray", fresh(y)._data), card) for y in tensors
+            ]
         owners = [id(x.owner) for x in (*arrays, *results) if isinstance(x, DeviceArray)]
         return [
             copied(y, None, spec.dtype)
@@ -90,6 +95,14 @@ def _by_operations(op: loops.Loop, types: Types, attrs: Attrs, specs: Sequence[S
             else y
             for y, spec in zip(results, specs, strict=True)
         ]
+
+    return Plan(run)
+
+
+def _foreign(op: Foreign, attrs: Attrs, specs: Sequence[Spec], card: Card) -> Plan:
+    def run(*arrays: DeviceArray | HostArray) -> Sequence[Array]:
+        with card.in_default_queue():  # its kernels know of no other
+            return op.run_on_card([_on_card(x, card) for x in arrays], attrs, specs)
 
     return Plan(run)
 
@@ -127,11 +140,11 @@ def fallback_plan(
     ):
         return Plan(lambda x, *_: (copied(_on_card(x, card)),))
     if isinstance(op, Foreign):
-        return Plan(
-            lambda *arrays: op.run_on_card([_on_card(x, card) for x in arrays], attrs, specs)
-        )
+        return _foreign(op, attrs, specs, card)
     if isinstance(op, loops.Loop):
-        return attention_plan(op, types, attrs, card) or _by_operations(op, types, attrs, specs)
+        return attention_plan(op, types, attrs, card) or _by_operations(
+            op, types, attrs, specs, card
+        )
     return cupy_plan(op, types, attrs, specs, card) or _on_host(op, types, attrs, specs, card)
 
 

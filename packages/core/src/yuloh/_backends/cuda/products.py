@@ -11,10 +11,12 @@ from typing import Final, NamedTuple
 from yuloh._array import dtypes
 from yuloh._array.dtypes import working
 from yuloh._array.shapes import Shape, reshaped_strides
-from yuloh._backends.cuda.card import Card
+from yuloh._backends.cuda.card import Block, Card
 from yuloh._backends.cuda.driver import destroy_with
 from yuloh._backends.cuda.libraries import library
-from yuloh._backends.cuda.program import Action, Locate, Routine
+from yuloh._backends.cuda.program import Locate, Routine
+from yuloh._backends.cuda.queues import Queue
+from yuloh._backends.cuda.replay import STREAM, Action
 from yuloh._backends.cuda.tiling import ALIGNMENT
 from yuloh._compiler.builder import Builder, Lazy, stored
 from yuloh._compiler.formulas import Unsupported
@@ -53,11 +55,16 @@ class _Descriptor:
 
 
 @functools.cache
-def _session(card: Card) -> tuple[ctypes.c_void_p, ctypes.c_void_p, object]:
-    """Return the card's handle, the address of its workspace, and the memory of that."""
-    handle, memory = ctypes.c_void_p(), card.pool.malloc(_WORKSPACE)
+def _handle(_: Card) -> ctypes.c_void_p:
+    handle = ctypes.c_void_p()
     _check(library("cublasLt").cublasLtCreate(ctypes.byref(handle)))
-    return handle, ctypes.c_void_p(memory.ptr), memory
+    return handle
+
+
+@functools.cache
+def _workspace(card: Card, _: Queue) -> Block:
+    """Return the memory that the products of the current stream share. It never moves."""
+    return card.allocate(_WORKSPACE, counted=False)
 
 
 def starts_aligned(ref: Ref, *, aligned: bool) -> bool:
@@ -112,6 +119,8 @@ def _operand(b: Builder, x: Lazy, batch: Shape, *, aligned: bool) -> _Matrices:
 
 
 class _Product(Routine):
+    captures = True
+
     def __init__(self, x: _Matrices, y: _Matrices, result: _Matrices, *, aligned: bool) -> None:
         # cuBLAS thinks in columns, so it computes the transposed result from `y` and `x`.
         self._operands, self._aligned = (y, x, result, result), aligned
@@ -126,7 +135,7 @@ class _Product(Routine):
         return False
 
     def bind(self, card: Card, locate: Locate) -> Action:
-        blas, (handle, workspace, _) = library("cublasLt"), _session(card)
+        blas, handle = library("cublasLt"), _handle(card)
         wide = working(self.writes[0].dtype)
         product = _Descriptor("MatmulDesc", _COMPUTE_TYPES[wide], _DATA_TYPES[wide])
         product.set(_TRANSPOSE_A, ctypes.c_int32(self._operands[0].transposed))
@@ -148,18 +157,20 @@ class _Product(Routine):
             )
         )
         number = ctypes.c_double if wide is dtypes.float64 else ctypes.c_float
-        at_a, at_b, at_c = (ctypes.c_void_p() for _ in range(3))
+        at_a, at_b, at_c, workspace, stream = (ctypes.c_void_p() for _ in range(5))
         of_a, of_b, of_c, of_d = (layout.pointer for layout in layouts)
         args = (
             handle, product.pointer, ctypes.byref(number(1)), at_a, of_a, at_b, of_b,
             ctypes.byref(number(0)), at_c, of_c, at_c, of_d, algorithm if count.value else None,
-            workspace, ctypes.c_size_t(_WORKSPACE), None,
+            workspace, ctypes.c_size_t(_WORKSPACE), stream,
         )  # fmt: skip
         multiply = blas.cublasLtMatmul
 
         def run(words: Sequence[int], _kept_alive: object = layouts) -> None:
             at_a.value, at_b.value = words[a.slot] + a.offset, words[b.slot] + b.offset
             at_c.value = words[c.slot] + c.offset
+            workspace.value = _workspace(card, card.current.queue).address
+            stream.value = words[STREAM]
             for bias in biases:
                 product.set(_BIAS_POINTER, ctypes.c_int64(words[bias.slot] + bias.offset))
             _check(multiply(*args))

@@ -10,16 +10,17 @@ from typing import Final, NamedTuple, TypeAlias, cast
 from yuloh._array.protocol import HostArray, array_type
 from yuloh._backends.cuda import driver, faults
 from yuloh._backends.cuda.arrays import DeviceArray
-from yuloh._backends.cuda.card import Card
+from yuloh._backends.cuda.card import Block, Card
 from yuloh._backends.cuda.libraries import driver_library
+from yuloh._backends.cuda.queues import Queue
+from yuloh._backends.cuda.replay import STREAM, Action, Bound, Replay, is_worth_replaying
 from yuloh._backends.cuda.tiling import ALIGNMENT, Inputs, Launch, launches_of
 from yuloh._compiler.arena import plan_arena
 from yuloh._compiler.memory import Buffer, Ref
 from yuloh._compiler.steps import Loop, Schedule, Template
 from yuloh._engine.backend import Plan, Types
 
-# An action gets one word for each array of the run: its address, or its bits if it is a number.
-Action: TypeAlias = Callable[[Sequence[int]], None]
+_WORKSPACE_ALIGNMENT: Final = 256
 _BUFFER_POINTER, _BUFFER_SIZE = 1, 2  # how the driver is told of parameters that are one block
 
 
@@ -36,6 +37,9 @@ Locate: TypeAlias = Callable[[Ref], Location]
 
 class Routine(Template, abc.ABC):
     """A step that is not a generated kernel."""
+
+    captures: bool = False  # whether it only gives work to the stream, on the words' memory
+    workspace: int = 0  # the bytes that it needs at the word `WORKSPACE`, once it is bound
 
     @abc.abstractmethod
     def bind(self, card: Card, locate: Locate) -> Action:
@@ -91,12 +95,14 @@ def _launcher(launch: Launch, card: Card, locate: Locate) -> Action:
     extra = (ctypes.c_void_p * 5)(
         _BUFFER_POINTER, ctypes.addressof(words), _BUFFER_SIZE, ctypes.addressof(size), None
     )
-    config = ctypes.byref(driver.LaunchConfig((*launch.grid, 1), (*launch.block, 1)))
+    settings = driver.LaunchConfig((*launch.grid, 1), (*launch.block, 1))
+    config = ctypes.byref(settings)
     kernel, start = card.kernel(name, source), driver_library().cuLaunchKernelEx
 
     def run(addresses: Sequence[int], _kept_alive: object = size) -> None:
         for index, slot, offset in patches:
             words[index] = addresses[slot] + offset
+        settings.stream = addresses[STREAM]
         if status := start(config, kernel, None, extra):
             raise driver.failure(status)
 
@@ -104,7 +110,7 @@ def _launcher(launch: Launch, card: Card, locate: Locate) -> Action:
 
 
 class _Program:
-    """Its words are those of the inputs, the outputs, the arena if there is one, and a zero."""
+    """Its words are those of the inputs, the outputs, and the four that `replay` names."""
 
     def __init__(
         self, card: Card, types: Types, lowered: Callable[[bool], Schedule], *, aligned: bool
@@ -120,17 +126,22 @@ class _Program:
             array_type(r.shape, r.dtype, card.place, r.strides) for r in schedule.outputs
         )
         self._sizes = [(type, type.size * type.dtype.itemsize) for type in self.results]
-        self._arena_bytes = arena_bytes
         self._wide_inputs = [i for i, type in enumerate(types) if aligned and type.size > 1]
         self._unaligned: _Program | None = None
         with card.lock:
             card.enter()
-            self._actions = [
-                _launcher(item, card, self._locate)
-                if isinstance(item, Launch)
-                else item.bind(card, self._locate)
-                for item in work
-            ]
+            self._work = [self._bound(item) for item in work]
+        self._actions: Sequence[Action] = [item.action for item in self._work]
+        workspace = max((item.workspace for item in work if isinstance(item, Routine)), default=0)
+        self._workspace_at = -(-arena_bytes // _WORKSPACE_ALIGNMENT) * _WORKSPACE_ALIGNMENT
+        self._arena_bytes = self._workspace_at + workspace if workspace else arena_bytes
+        self._replays: dict[Queue, Replay] | None = {} if is_worth_replaying(self._work) else None
+
+    def _bound(self, item: Launch | Routine) -> Bound:
+        slots = frozenset(self._slots[b] for b in _buffers(item) if b in self._slots)
+        if isinstance(item, Launch):
+            return Bound(_launcher(item, self._card, self._locate), slots, True)
+        return Bound(item.bind(self._card, self._locate), slots, item.captures)
 
     def _locate(self, ref: Ref) -> Location:
         buffer, offset = ref.buffer, ref.offset * ref.dtype.itemsize
@@ -154,13 +165,38 @@ class _Program:
                 block = card.allocate(size)
                 words.append(block.address)
                 results.append(DeviceArray(result, block.address, block))
+            queue = card.current.queue
+            if self._replays is not None:
+                self._replay(self._replays, queue, words)
+                return results
+            start = 0
             if self._arena_bytes:
                 arena = card.allocate(self._arena_bytes)
-                words.append(arena.address)
-            words.append(0)
+                start = arena.address
+            words += (start, start + self._workspace_at, queue.handle, 0)
             for action in self._actions:
                 action(words)
         return results
+
+    def _lasting_arena(self, queue: Queue) -> Block:
+        """Take the arena that programs share in `queue`. One inside another finds a second."""
+        spare = self._card.arenas[queue]
+        if spare and spare[-1].size >= self._arena_bytes:
+            return spare.pop()
+        del spare[-1:]
+        return self._card.allocate(self._arena_bytes, counted=False)
+
+    def _replay(self, replays: dict[Queue, Replay], queue: Queue, words: list[int]) -> None:
+        if queue not in replays:
+            inputs = len(self._types)
+            replays[queue] = Replay(self._card, self._work, inputs, range(inputs, len(words)))
+        arena = self._lasting_arena(queue)
+        words += (arena.address, arena.address + self._workspace_at, queue.handle, 0)
+        try:
+            for action in replays[queue].actions(words):
+                action(words)
+        finally:
+            self._card.arenas[queue].append(arena)
 
     def _run_unaligned(self, inputs: Sequence[DeviceArray | HostArray]) -> list[DeviceArray]:
         if self._unaligned is None:
