@@ -194,3 +194,52 @@ def test_a_transfer_inside_a_program():
 def test_a_graph_without_inputs_makes_its_results_on_the_card():
     y = to_static(lambda: yuloh.ones([3]) * 2, full_graph=True)()
     assert (y.tolist(), y.is_cuda) == ([2, 2, 2], True)
+
+
+def by_arrays(x):
+    array = yuloh.tensor.create_array("float32")
+    for index in range(2):
+        yuloh.tensor.array_write(x * index, yuloh.full([1], index, "int64"), array)
+    return yuloh.tensor.array_read(array, yuloh.ones([1], "int64"))
+
+
+def by_narrow_weights(x):
+    weight, scale = nn.quant.weight_quantize(yuloh.to_tensor(np.tile(TURN, (8, 8))))
+    return nn.quant.weight_only_linear(x.reshape([-1, 64]), weight, weight_scale=scale)
+
+
+def by_blocks(x):
+    with nn.functional.sdp_kernel(enable_math=False):
+        return nn.functional.scaled_dot_product_attention(x, x, x, is_causal=True)
+
+
+def written_twice(x):
+    y = x * 2
+    y[:, 1:] = y[:, :-1]
+    y[0] += 1
+    return y
+
+
+LOWERED = {
+    "group_norm": lambda x: nn.functional.group_norm(x, 2),
+    "patches": lambda x: x[:, :2] * x[:, 2:] + x[:, 1:3],
+    "spare_memory": written_twice,
+    "arrays": by_arrays,
+    "narrow_weights": by_narrow_weights,
+    "attention": by_blocks,
+}
+
+
+@pytest.mark.parametrize("name", LOWERED)
+def test_compiled_results_and_gradients_are_those_of_the_cpu(name):
+    def step(x):
+        y = LOWERED[name](x)
+        return [y, *yuloh.grad(y.sin().sum(), x)]
+
+    values = BATCHES[:8].reshape(2, 4, 8, 8)
+    with yuloh.device.device_guard("cpu"):
+        expected = step(yuloh.to_tensor(values, stop_gradient=False))
+    found = to_static(step)(yuloh.to_tensor(values, stop_gradient=False))
+    assert all(y.is_cuda for y in found)
+    for y, wanted in zip(found, expected, strict=True):
+        check([y], [wanted.numpy()])

@@ -6,6 +6,7 @@ Its streams run only as far as somebody waits for them, so a missing wait gives 
 import ctypes
 import sys
 import types
+from pathlib import Path
 from unittest import mock
 
 import numpy as np
@@ -14,10 +15,12 @@ from gpu.simulator import kernels, libraries
 from gpu.simulator.driver import DRIVER
 from yuloh._backends.cuda import convolutions, fallbacks, nvrtc, products
 from yuloh._backends.cuda.libraries import driver_library
+from yuloh.jit._tracing import origins
 
 
 def install():
     """Put the simulator in the place of CUDA, for the rest of the process."""
+    origins._STANDARD += (str(Path(__file__).parent),)  # a trace must not undo what it does
     driver_library.cache_clear()
     with mock.patch.object(ctypes, "CDLL", return_value=DRIVER):
         driver_library()

@@ -88,6 +88,7 @@ class Card:
         )
         # Launches patch shared parameters, and the libraries' handles serve one thread at a time.
         self.lock: Final = threading.RLock()
+        self.capturing: Final = threading.Lock()  # CUDA cannot wait for a whole card meanwhile
         self.pool: Final = module("cupy").cuda.MemoryPool()
         self.default_queue: Final = Queue(self.enter)
         self.current: Final = _Current(self.default_queue)
@@ -217,7 +218,8 @@ class Card:
     def synchronize(self) -> None:
         """Wait for all work, and raise what it has found wrong."""
         self.enter()
-        driver.call("cuCtxSynchronize")
+        with self.capturing:
+            driver.call("cuCtxSynchronize")
         faults.raise_pending()
 
     def used(self, measure: Measure) -> int:

@@ -96,7 +96,8 @@ class Replay:
         elif self._chosen is None:
             self._calm += 1
             if self._calm >= _CALM_CALLS:
-                self._capture(words)
+                with self._card.capturing:
+                    self._capture(words)
         return self._chosen or self._plain
 
     def _note_changes(self, words: Sequence[int]) -> None:

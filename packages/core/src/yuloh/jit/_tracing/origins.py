@@ -13,12 +13,14 @@ from typing import Final, NamedTuple
 
 _YULOH: Final = os.sep + "yuloh" + os.sep
 _PRIVATE: Final = ("_", *(os.path.join("jit", n) for n in ("_tracing", "_control", "_function")))
-_STANDARD: Final = os.path.dirname(os.__file__) + os.sep
+_STANDARD: Final = (os.path.dirname(os.__file__) + os.sep, "<frozen ")
 # An object, a constant, perhaps a simple default, and the call.
 _LITERAL_NAME: Final = re.compile(
     r"LOAD_\w+ (LOAD_ATTR )*LOAD_CONST ((LOAD|BUILD)_(CONST|FAST|LIST|MAP) )?(PRE)?CALL"
 )
-_NUMERIC: Final = ("numpy", "scipy", "ml_dtypes", "llvmlite", "cupy", "typing_extensions")
+_NUMERIC: Final = (
+    "numpy", "scipy", "ml_dtypes", "llvmlite", "cupy", "cuda", "cudnn", "typing_extensions",
+)  # fmt: skip
 
 
 class Origin(enum.Enum):
@@ -43,7 +45,7 @@ def origin_of_file(path: str) -> Origin:
     _, found, package = path.rpartition("-packages" + os.sep)
     if found:
         return Origin.STANDARD if package.startswith(_NUMERIC) else Origin.USER
-    return Origin.STANDARD if path.startswith((_STANDARD, "<frozen ")) else Origin.USER
+    return Origin.STANDARD if path.startswith(_STANDARD) else Origin.USER
 
 
 def origin_of_module(name: object) -> Origin:
