@@ -34,10 +34,12 @@ from yuloh._formats.export.rules import (
     full,
     ints,
     known,
+    lowering,
     single,
     wanted,
 )  # fmt: skip
 from yuloh._ops.nn.windows import Pairs
+from yuloh._ops.slicing import sliced
 
 if TYPE_CHECKING:
     from yuloh._tensor import Tensor
@@ -258,8 +260,12 @@ def _sweep(sweep: Sweep) -> Sequence[Tensor]:
         states,
         nothing,
     ]
+    # Paddle's predictor merges equal states, and then one sweep spoils that of the next. A zero
+    # that each sweep computes in a way of its own keeps them apart.
+    zero = (sliced(sweep.weights[2], 0, 0, 1) + len(lowering().steps)) * 0
     outputs, _, *ends, _ = foreign(
-        "rnn", x, sweep.states, sweep.weights, sweep.lengths, full(0, dtypes.uint8),
+        "rnn", x, [state + zero for state in sweep.states], sweep.weights, sweep.lengths,
+        full(0, dtypes.uint8),
         results=specs, dropout_prob=0.0, is_bidirec=False, input_size=shape_of(sweep.weights[0])[1],
         hidden_size=hidden, num_layers=1, mode=sweep.mode, seed=0, is_test=True,
     )  # fmt: skip
