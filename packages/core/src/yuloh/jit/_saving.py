@@ -162,7 +162,7 @@ def save(
         >>> with tempfile.TemporaryDirectory() as folder:
         ...     yuloh.jit.save(layer, f"{folder}/linear", [spec])
         ...     loaded = yuloh.jit.load(f"{folder}/linear")
-        >>> loaded(yuloh.ones([3, 4])).shape
+        >>> list(loaded(yuloh.ones([3, 4])).shape)
         [3, 2]
     """
     from yuloh._formats.export import pir  # it is large, and few programs need it
