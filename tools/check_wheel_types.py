@@ -1,40 +1,25 @@
-"""Require `pyright --verifytypes` to find every public type in the built wheels fully known."""
+"""Check the types in the built wheels, as a user meets them.
+
+`pyright --verifytypes` must find every public type fully known, and both mypy and pyright must
+judge the programs in `tests/typing/user` rightly.
+"""
 
 import argparse
 import json
-import os
-import subprocess
 import sys
 import tempfile
 import zipfile
 from pathlib import Path
 
-from workspace import build_wheels, search_path
+from user_types import check_programs, checker
+from workspace import build_wheels
 
 
 def verify(package: str, site: Path) -> bool:
-    env = {
-        **os.environ,
-        # pyright asks the first Python on PATH where packages are.
-        "PATH": search_path([Path(sys.executable).parent]) + os.pathsep + os.environ["PATH"],
-        "PYTHONPATH": str(site),
-        "PYRIGHT_PYTHON_IGNORE_WARNINGS": "1",  # no look-up of newer releases
-    }
     # --ignoreexternal: the gaps in other libraries' types are not ours to close.
     options = "--verifytypes", package, "--ignoreexternal", "--outputjson"
-    done = subprocess.run(
-        [sys.executable, "-m", "pyright", *options],
-        cwd=site.parent,
-        env=env,
-        capture_output=True,
-        text=True,
-    )
-    try:
-        result = json.loads(done.stdout)
-        report = result["typeCompleteness"]
-    except (ValueError, KeyError):
-        print(f"{done.stdout}{done.stderr}{package}: pyright gave no report")
-        return False
+    result = json.loads(checker("pyright", *options, site=site, cwd=site.parent))
+    report = result["typeCompleteness"]
     for diagnostic in result["generalDiagnostics"]:
         print(diagnostic["message"])
     for symbol in report["symbols"]:
@@ -48,7 +33,7 @@ def verify(package: str, site: Path) -> bool:
     counts = report["exportedSymbolCounts"]
     known, total = counts["withKnownType"], sum(counts.values())
     print(f"{package}: {known} of {total} public symbols have a known type")
-    return done.returncode == 0 and 0 < known == total
+    return not result["summary"]["errorCount"] and 0 < known == total
 
 
 def main() -> int:
@@ -64,6 +49,7 @@ def main() -> int:
         if not packages:
             parser.error("the wheels hold no package")
         passed = [verify(package, site) for package in packages]
+        passed.append(check_programs(site, Path(folder, "programs")))
     return int(not all(passed))
 
 

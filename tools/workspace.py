@@ -16,6 +16,13 @@ def search_path(folders: Iterable[Path]) -> str:
     return os.pathsep.join(map(str, folders))
 
 
+def public_modules(source: Path) -> list[str]:
+    """Return the names of the modules in a package's `src` that users may import."""
+    paths = (file.relative_to(source).with_suffix("") for file in source.rglob("*.py"))
+    names = (".".join(path.parts).removesuffix(".__init__") for path in paths)
+    return sorted(name for name in names if "._" not in name)
+
+
 def run(*command: str | Path, cwd: Path | None = None, env: dict[str, str] | None = None) -> str:
     """Return a command's output. If it fails, exit and show that output."""
     done = subprocess.run(
