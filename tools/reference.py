@@ -95,9 +95,10 @@ def exported(module: ModuleType) -> Iterator[tuple[str, object]]:
     listed = getattr(module, "__all__", None)
     for name in sorted(listed or dir(module), key=str.lower):
         value = None if name.startswith("_") else getattr(module, name)
-        if ours(value) and callable(value) and not inspect.ismodule(value):
-            if listed or hasattr(module, "__path__") or value.__module__ == module.__name__:
-                yield name, value
+        if not ours(value) or not callable(value) or inspect.ismodule(value):
+            continue
+        if listed or hasattr(module, "__path__") or value.__module__ == module.__name__:
+            yield name, value
 
 
 def members(kind: type, described: set[type]) -> Iterator[tuple[str, object]]:

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import ParamSpec, TypeVar
+from typing import Final, ParamSpec, TypeVar
 
 from yuloh._array.dtypes import as_dtype as convert_np_dtype_to_dtype_
 from yuloh._array.places import Place, as_place
@@ -80,7 +80,7 @@ def dygraph_only(func: Callable[P, R]) -> Callable[P, R]:
     return _only(func, False)
 
 
-non_static_only = dygraph_only
+non_static_only: Final = dygraph_only
 
 
 def static_only(func: Callable[P, R]) -> Callable[P, R]:
