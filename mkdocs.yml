@@ -37,11 +37,11 @@ markdown_extensions:
 # The hook adds index.md (the README), contributing.md and the API reference.
 nav:
   - Manual:
-      - index.md
+      - Overview: index.md
       - getting_started.md
       - from_paddle.md
       - checkpoints.md
-      - Graphs: [to_static.md, static.md, inference.md]
+      - Graphs: [to_static.md, static.md, export.md, inference.md, quantization.md]
       - Hardware: [gpu.md, distributed.md, auto_parallel.md, performance.md, profiler.md]
       - Packages: [vision.md, audio.md, text.md, downloads.md, distribution.md, sparse.md, incubate.md]
       - limits.md

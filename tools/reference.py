@@ -15,7 +15,7 @@ from types import ModuleType
 
 from workspace import SOURCES, public_modules
 
-WIDTH = 80
+WIDTH = 72
 # These hold Paddle's older paths to things that have shorter ones, and their helpers.
 LEFT_OUT = re.compile(r"yuloh\.(base|framework|functional|hapi|tensor|nn\.layer)(\.|$)")
 

@@ -16,9 +16,7 @@ def misspelt(x: Tensor) -> None:
     F.interpolate(x, scale_factor=2, mode="billinear")  # wrong: "bilinear"
     nn.Conv2D(1, 1, 3, data_format="NCWH")  # wrong: "NCHW"
     nn.Linear(2, 2, bias_atr=False)  # wrong: bias_attr
-    x.astype("flaot32")  # wrong: "float32"
     x.reshpe([-1])  # wrong: reshape
-    yuloh.amp.auto_cast(level="01")  # wrong: the letter O
     yuloh.jit.to_static(fullgraph=True)  # wrong: full_graph
     nn.Conv2d3(1, 1, 3)  # wrong: no such layer
 

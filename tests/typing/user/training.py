@@ -1,6 +1,8 @@
 # mypy: disallow-any-expr
 """A training script that mypy and pyright accept in strict mode, with no expression of type Any."""
 
+from collections.abc import Iterable
+
 import yuloh
 from yuloh import Tensor, nn, sparse
 from yuloh.io import DataLoader, Dataset
@@ -47,8 +49,9 @@ def train(model: Classifier, data: Points) -> None:
         optimizer.clear_grad()
         return loss
 
+    batches: Iterable[list[Tensor]] = DataLoader(data, batch_size=32, shuffle=True)
     for _ in range(10):
-        for x, y in DataLoader(data, batch_size=32, shuffle=True):
+        for x, y in batches:
             step(x, y)
             schedule.step()
 
@@ -65,7 +68,8 @@ def main() -> None:
     train(model, data)
     assert accuracy(model.eval(), data) > 0.9
 
-    swap = sparse.sparse_coo_tensor([[0, 1], [1, 0]], [1.0, 1.0], [2, 2]).to_sparse_csr()
+    coordinates = [[0, 1], [1, 0]]
+    swap = sparse.sparse_coo_tensor(coordinates, yuloh.ones([2]), [2, 2]).to_sparse_csr()
     scores = model(data.points[:2])
     assert yuloh.allclose(sparse.matmul(swap, scores), scores.flip(0))
 
