@@ -11,6 +11,7 @@ import pytest
 import yuloh
 from yuloh import static
 from yuloh.utils import cpp_extension
+from yuloh.utils.cpp_extension import _modules
 
 pytestmark = pytest.mark.skipif(not shutil.which("c++"), reason="there is no C++ compiler")
 VALUES = np.linspace(-2, 2, 12).reshape(3, 4)
@@ -62,6 +63,8 @@ def test_rules_and_results_of_their_own(ops):
     assert lengths.tolist() == [[6, 6]] * 3
     np.testing.assert_array_equal(x.numpy(), VALUES)
     assert cpp_extension.parse_op_info("label") == (["X"], ["text", "width"], ["Lengths", "Same"])
+    [cubed] = _modules.run_operation("cube", yuloh.to_tensor(VALUES), 2.0)
+    np.testing.assert_allclose(cubed.numpy(), 2 * VALUES**3)
 
 
 def test_in_a_program_with_an_open_batch(ops):

@@ -7,23 +7,24 @@ import importlib.util
 import os
 import sys
 from importlib.abc import InspectLoader
-from importlib.machinery import ModuleSpec
+from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 from types import CodeType, ModuleType
 from typing import TYPE_CHECKING, cast
 
 import yuloh
+from paddle import _overlay
 from paddle.version import full_version
 
 if TYPE_CHECKING:
-    from collections.abc import Iterator
+    from collections.abc import Iterator, Sequence
     from importlib.metadata import Distribution, DistributionFinder
 
 _SITE = Path(__file__).parents[1]
 # What `paddle` keeps for itself. Every other attribute is read from and written to `yuloh`.
 _OWN = frozenset(
     {"__cached__", "__file__", "__loader__", "__package__", "__path__", "__spec__"}
-    | {"__name__", "__version__", "_alias", "version"}
+    | {"__name__", "__version__", "_alias", "_internals", "_overlay", "_paths", "version"}
     | set(dir(ModuleType)) - {"__dict__"}
 )
 
@@ -37,6 +38,9 @@ def install() -> None:
     paddle.__class__ = _ForwardingModule
     if not any(isinstance(finder, _Finder) for finder in sys.meta_path):
         sys.meta_path.insert(0, _Finder())
+        for name, module in list(sys.modules.items()):
+            if name == "yuloh" or _overlay.is_host(name):
+                _overlay.extend(module)
     _alias_shadowed_children(yuloh)
 
 
@@ -102,6 +106,7 @@ class _Loader(InspectLoader):
         # The import system returns whatever stands in sys.modules once this is done.
         real = sys.modules[module.__name__] = importlib.import_module(self._real.name)
         _alias_shadowed_children(real)
+        _overlay.register_hidden_children(real)
 
     def get_code(self, fullname: str) -> CodeType | None:
         """Give `python -m` the code to run."""
@@ -112,12 +117,23 @@ class _Loader(InspectLoader):
 
 
 class _Finder:
-    def find_spec(self, name: str, _path: object, _target: object = None, /) -> ModuleSpec | None:
+    def find_spec(
+        self, name: str, path: Sequence[str] | None, _target: object = None, /
+    ) -> ModuleSpec | None:
+        if _overlay.is_host(name):
+            spec = PathFinder.find_spec(name, path)
+            if spec is not None and spec.loader is not None:
+                spec.loader = _overlay.Extender(spec.loader)
+            return spec
         if not name.startswith("paddle."):
             return None
-        real = importlib.util.find_spec(_real_name(name))
+        if name == "paddle._internals":  # the path of `paddle` is yuloh's
+            return PathFinder.find_spec(name, [str(Path(__file__).parent)])
+        parent = sys.modules.get(name.rpartition(".")[0])
+        is_made = parent is not None and parent.__name__.startswith("paddle.")
+        real = None if is_made else importlib.util.find_spec(_real_name(name))
         if real is None:
-            return None
+            return _overlay.spec_for(name) if _overlay.is_made(name) else None
         spec = ModuleSpec(name, _Loader(real), origin=real.origin)
         spec.submodule_search_locations = real.submodule_search_locations
         spec.has_location = real.has_location

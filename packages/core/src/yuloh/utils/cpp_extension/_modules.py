@@ -17,6 +17,7 @@ from yuloh.utils.cpp_extension._library import Declaration, Port, declarations
 from yuloh.utils.cpp_extension._operations import Operation
 
 _loaded: Final[dict[str, Declaration]] = {}
+_functions: Final[dict[str, Callable[..., Tensor | list[Tensor]]]] = {}
 
 
 def _tensors(port: Port, value: object) -> list[Tensor]:
@@ -65,8 +66,9 @@ def load_library(path: StrPath, name: str | None = None) -> ModuleType:
     module = ModuleType(name or Path(path).stem)
     module.__file__ = str(path)
     forward = [key for key in found if not (key.endswith("_grad") and key[:-5] in found)]
-    vars(module).update({key: _function(Operation(found[key], found)) for key in forward})
-    vars(module)["__all__"] = forward
+    functions = {key: _function(Operation(found[key], found)) for key in forward}
+    vars(module).update(functions, __all__=forward)
+    _functions.update(functions)
     _loaded.update(found)
     return module
 
@@ -107,6 +109,13 @@ def load(
 def load_op_meta_info_and_register_op(lib_filename: StrPath) -> list[str]:
     """Load a library, and return the names of its operations."""
     return list(load_library(lib_filename).__all__)
+
+
+def run_operation(op_name: str, /, *args: object) -> list[Tensor]:
+    """Call a loaded operation by its name, and return all of its outputs."""
+    parse_op_info(op_name)  # says so if it is not loaded
+    results = _functions[op_name](*args)
+    return results if isinstance(results, list) else [results]
 
 
 def parse_op_info(op_name: str) -> tuple[list[str], list[str], list[str]]:

@@ -135,6 +135,11 @@ def _unpack(archive: Path, folder: Path, max_bytes: int) -> Path:
         return folder / name
 
 
+def unpack_beside(path: StrPath) -> str:
+    """Unpack an archive beside itself, and return what `get_path_from_url` would."""
+    return str(_unpack(Path(path), Path(path).parent, _MAX_BYTES))
+
+
 def get_path_from_url(
     url: str,
     root_dir: StrPath,
