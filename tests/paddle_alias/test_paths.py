@@ -22,7 +22,9 @@ def test_every_name_in_the_table_resolves():
 def test_a_mirror_has_the_names_of_its_source():
     for source, paths in MIRRORS.items():
         real = importlib.import_module(f"yuloh.{source}")
-        names = getattr(real, "__all__", None) or [n for n in vars(real) if n[0].isupper() or n == "relu"]
+        names = getattr(real, "__all__", None) or [
+            n for n in vars(real) if n[0].isupper() or n == "relu"
+        ]
         assert names, source
         for path in paths.split():
             mirror = importlib.import_module(f"paddle.{path}")
@@ -108,3 +110,9 @@ def test_multiclass_nms3():
     found = paddle._C_ops.multiclass_nms3(boxes, scores, None, 0.1, -1, -1, 0.5, True, 1.0, -1)
     rows = [[0, 0.75, 0, 0, 4, 5], [0, 0.5, 6, 6, 9, 9]]
     assert [x.tolist() for x in found] == [rows, [[1], [2]], [2]]
+
+
+def test_an_initializer_takes_the_block_of_its_parameter():
+    bias = paddle.nn.Linear(1, 2).bias
+    paddle.nn.initializer.Constant(3.0)(bias, bias.block)
+    assert bias.tolist() == [3, 3]
