@@ -40,6 +40,7 @@ nav:
       - Overview: index.md
       - getting_started.md
       - from_paddle.md
+      - ecosystem.md
       - checkpoints.md
       - Graphs: [to_static.md, static.md, export.md, inference.md, quantization.md]
       - Hardware: [gpu.md, distributed.md, auto_parallel.md, performance.md, profiler.md]
