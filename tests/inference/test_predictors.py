@@ -116,3 +116,19 @@ def test_a_model_is_converted_to_mixed_precision(tmp_path, stem, keep):
     dtype = "float32" if keep else "float16"
     found = through_handles(inference.create_predictor(inference.Config(*files)), X.astype(dtype))
     np.testing.assert_allclose(found, Y.astype(dtype), 2e-2, 5e-3, strict=True)
+
+
+@pytest.mark.parametrize("compiled", [True, False])
+def test_lengths_may_differ_from_the_declared_ones(tmp_path, compiled):
+    layer = yuloh.nn.Conv2D(2, 1, (1, 2), bias_attr=False)
+    layer.weight.set_value(np.ones((1, 2, 1, 2), "float32"))
+    yuloh.jit.save(layer, tmp_path / "m", [yuloh.static.InputSpec([1, 2, 1, 8], name="x")])
+    config = inference.Config(tmp_path / "m")
+    config.switch_ir_optim(compiled)
+    model = inference.create_predictor(config)
+    for run in (lambda x: model.run([x])[0], yuloh.jit.load(tmp_path / "m")):
+        for shape in ((1, 2, 1, 8), (3, 2, 2, 13)):
+            x = np.arange(np.prod(shape), dtype="float32").reshape(shape)
+            assert_same([run(x).numpy()], [(x[..., 1:] + x[..., :-1]).sum(1, keepdims=True)])
+        with pytest.raises(ValueError, match=r"'x' must have shape \[1, 2, 1, 8\], not \[1, 3,"):
+            run(np.ones((1, 3, 1, 8), "float32"))

@@ -24,14 +24,18 @@ if TYPE_CHECKING:
 Watcher: TypeAlias = "Callable[[str, str, Tensor], object]"
 
 
+def _misfit(name: str, declared: TensorType, x: Tensor) -> str:
+    return f"the input {name!r} must have shape {list(declared.shape)}, not {list(shape_of(x))}"
+
+
+def _has_other_lengths(declared: TensorType, x: Tensor) -> bool:
+    return any(m != -1 and differ(n, m) for n, m in zip(shape_of(x), declared.shape, strict=True))
+
+
 def check_input(name: str, declared: TensorType, x: Tensor) -> None:
-    """Refuse an input that is not what the program declares."""
-    shape = shape_of(x)
-    pairs = zip(shape, declared.shape, strict=False)
-    if len(shape) != len(declared.shape) or any(m != -1 and differ(n, m) for n, m in pairs):
-        raise ValueError(
-            f"the input {name!r} must have shape {list(declared.shape)}, not {list(shape)}"
-        )
+    """Refuse an input of another rank or dtype. Its lengths are for the operators to judge."""
+    if len(shape_of(x)) != len(declared.shape):
+        raise ValueError(_misfit(name, declared, x))
     autocast = modes.interceptors and x.dtype.kind == declared.dtype.kind == "float"
     if x.dtype is not declared.dtype and not autocast:
         raise ValueError(f"the input {name!r} must be {declared.dtype.label}, not {x.dtype.label}")
@@ -95,7 +99,16 @@ class Runner:
         compiles = compiled and modes.plain and not training
         runs = watchers.run if watchers else self._stretches if compiles else None
         frame = Frame(items, place, training, runs, exports=modes.tracer is not None)
-        results = frame.call(self._plan.main)
+        try:
+            results = frame.call(self._plan.main)
+        except (ValueError, IndexError) as error:
+            pairs = zip(self.inputs.items(), inputs, strict=True)
+            misfits = [_misfit(name, t, x) for (name, t), x in pairs if _has_other_lengths(t, x)]
+            if not misfits:
+                raise
+            raise ValueError(
+                f"{'; '.join(misfits)}. Other lengths were tried, and failed: {error}"
+            ) from error
         taken = set(map(id, given))
 
         def own(y: Item) -> Item:
