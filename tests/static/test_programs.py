@@ -355,3 +355,13 @@ def test_save_and_load_take_a_program(main, tmp_path):
 
 def test_the_size_of_a_variable_pickles_as_a_plain_integer(main):
     assert type(pickle.loads(pickle.dumps(static.data("x", [3, 2]).size))) is int
+
+
+def test_minimize_lists_the_parameters_that_it_finds_as_paddle_does():
+    with static.program_guard(static.Program(), static.Program()):
+        m, z, a, q = (static.create_parameter([4], "float32") for _ in range(4))
+        loss = (static.data("x", [None, 4]) * a + m * q + z).mean()
+        found = yuloh.optimizer.SGD().backward(loss)
+        given = yuloh.optimizer.SGD(parameters=[m, z, a, q]).minimize(loss)[1]
+    assert [p.name for p, _ in found] == [q.name, a.name, z.name, m.name]
+    assert [p.name for p, _ in given] == [m.name, z.name, a.name, q.name]

@@ -416,7 +416,7 @@ class Optimizer(Generic[G]):
             raise ValueError("backward: there are no callbacks; use Tensor.register_hook")
         program, params = program_of(loss), self._parameter_list
         if program is not None and self._finds_parameters:
-            params = _parameters_behind(loss)
+            params = _parameters_behind(loss)[::-1]  # Paddle lists the latest first
         if parameters is not None:
             by_name = {param.name: param for param in params}
             params = [by_name[p] if isinstance(p, str) else p for p in parameters]
