@@ -1,23 +1,25 @@
 """Race yuloh and Paddle on image decoding with ImageNet's augmentation, on NMS and on RoIAlign.
 
-Each figure is the median time of a call over about a second, after a first call. Both libraries get
-the same inputs and seeds, and their results are compared.
+The libraries take turns, in five rounds of 0.15 s after a first call. Each figure is the median of
+the rounds' medians. Both get the same inputs and seeds, and their results are compared.
 """
 
 import argparse
+import contextlib
 import functools
 import importlib
 import json
 import random
 import statistics
-import subprocess
 import sys
 import time
 from pathlib import Path
+from subprocess import PIPE, Popen
 
 import numpy as np
 
 PHOTOGRAPH = str(Path(__file__).parents[1] / "tests" / "vision" / "cat.jpg")
+ROUNDS, SECONDS = 5, 0.15
 
 
 def boxes(count, extent, longest):
@@ -34,11 +36,16 @@ def jobs(library):
         [T.RandomResizedCrop(224), T.RandomHorizontalFlip(), T.ToTensor(), normalize]
     )
 
-    def batch():
-        images = (vision.image_load(PHOTOGRAPH).convert("RGB") for _ in range(32))
-        return library.stack([augment(image) for image in images])
+    on_arrays = T.Compose(
+        [*augment.transforms[:2], T.Transpose(), T.Normalize([124, 116, 104], [58, 57, 57])]
+    )
 
-    yield "decode, 32 images", batch
+    def sample(transform):
+        return transform(vision.image_load(PHOTOGRAPH).convert("RGB"))
+
+    yield "decode, 1 to a tensor", functools.partial(sample, augment)
+    yield "decode, 1 to an array", functools.partial(sample, on_arrays)
+    yield "decode, 32 stacked", lambda: library.stack([sample(augment) for _ in range(32)])
     for count in (100, 1000, 6000):
         scores = tensor(rng.permutation(count).astype(np.float32))
         yield (
@@ -50,36 +57,59 @@ def jobs(library):
     yield "roi_align, 512 boxes", lambda: ops.roi_align(x, regions, counts, 7, 1 / 16)
 
 
-def measure(library):
-    for name, job in jobs(importlib.import_module(library)):
-        random.seed(0)
-        np.random.seed(0)
-        result, times = job().numpy(), []
-        while sum(times) < 1 or len(times) < 5:
-            start = time.perf_counter()
-            job()
-            times.append(time.perf_counter() - start)
-        yield name, (statistics.median(times), float(np.abs(result).sum(dtype=np.float64)))
+def measure(job):
+    """Return the median seconds of a call in one round, and the size of the first result."""
+    random.seed(0)
+    np.random.seed(0)
+    result, times = np.asarray(job()), []
+    end = time.perf_counter() + SECONDS
+    while not times or time.perf_counter() < end:
+        start = time.perf_counter()
+        job()
+        times.append(time.perf_counter() - start)
+    return statistics.median(times), float(np.abs(result).sum(dtype=np.float64))
+
+
+def race(name, job, peer):
+    """Return a line of the table. `peer` is a process that times the jobs that it is sent."""
+    ours, theirs = [], []
+    for _ in range(ROUNDS):
+        seconds, total = measure(job)
+        ours.append(seconds)
+        if peer:
+            print(name, file=peer.stdin, flush=True)
+            seconds, expected = json.loads(peer.stdout.readline())
+            theirs.append(seconds)
+            if not np.isclose(total, expected, rtol=1e-4):
+                sys.exit(f"{name}: the results differ, summing to {total} and {expected}")
+    mine = statistics.median(ours)
+    line = f"{name:22} yuloh {mine * 1e3:8.3f} ms"
+    if peer:
+        other = statistics.median(theirs)
+        line += f"   paddle {other * 1e3:8.3f} ms   ratio {other / mine:.2f}"
+    return line
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peers", metavar="PYTHON", help="an interpreter with Paddle")
-    parser.add_argument("--one", help=argparse.SUPPRESS)
+    parser.add_argument("--serve", action="store_true", help=argparse.SUPPRESS)
     args = parser.parse_args()
-    if args.one:
-        print(json.dumps(dict(measure(args.one))))
+    known = dict(jobs(importlib.import_module("paddle" if args.serve else "yuloh")))
+    if args.serve:
+        print("ready", flush=True)
+        for name in sys.stdin:
+            print(json.dumps(measure(known[name.strip()])), flush=True)
         return
-    command = [args.peers, __file__, "--one", "paddle"]
-    peer = json.loads(subprocess.check_output(command)) if args.peers else {}
-    for name, (seconds, total) in measure("yuloh"):
-        line = f"{name:22} yuloh {seconds * 1e3:8.2f} ms"
-        if peer:
-            theirs, expected = peer[name]
-            if not np.isclose(total, expected, rtol=1e-4):
-                sys.exit(f"{name}: the results differ, summing to {total} and {expected}")
-            line += f"   paddle {theirs * 1e3:8.2f} ms   ratio {theirs / seconds:.2f}"
-        print(line)
+    with contextlib.ExitStack() as stack:
+        peer = None
+        if args.peers:
+            command = [args.peers, __file__, "--serve"]
+            peer = stack.enter_context(Popen(command, stdin=PIPE, stdout=PIPE, text=True))
+            if not peer.stdout.readline():
+                sys.exit("Paddle did not start")
+        for name, job in known.items():
+            print(race(name, job, peer), flush=True)
 
 
 if __name__ == "__main__":

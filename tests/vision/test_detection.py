@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import yuloh
-from support import assert_close, leaf
+from support import assert_close, kernels, leaf
 from vision.recipes import OPERATIONS, boxes, listed, noise
 from yuloh import static
 from yuloh.vision import ops
@@ -22,13 +22,13 @@ def greedy(rows, threshold):
             .prod(1)
         )
         union = (others[:, 2:] - others[:, :2]).prod(1) + (box[2:] - box[:2]).prod() - shared
-        if not (shared > threshold * union).any():
+        if not ((shared > 0) & (shared > threshold * union)).any():
             kept.append(index)
     return kept
 
 
-@pytest.mark.parametrize("count", [0, 1, 65, 256, 257, 1500])
-def test_nms_across_blocks(count):
+@pytest.mark.parametrize("count", [0, 1, 16, 17, 65, 257, 1500])
+def test_nms_of_any_count(count):
     rows = boxes("nms", count).astype("float64")
     rows[5:8] = 3  # boxes without area overlap nothing
     assert ops.nms(tensor(rows), 0.6).tolist() == greedy(rows, 0.6)
@@ -39,6 +39,24 @@ def test_nms_across_blocks(count):
         ops.nms(tensor(rows), 0.6, tensor(tied)).tolist()
         == order[greedy(rows[order], 0.6)].tolist()
     )
+
+
+@pytest.mark.parametrize("choice", ["reference", "generated"])
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+def test_nms_on_each_kernel(choice, dtype):
+    rows = np.round(boxes("kernels", 120)).astype("float64")  # whole numbers, so no rounding
+    rows[3, 1], rows[9] = np.nan, rows[9, ::-1]
+    given, groups = tensor(rows.T.copy(), dtype).T, np.arange(120) % 3
+    members = [np.flatnonzero(groups == group) for group in (0, 2)]
+    grouped = sorted(int(i) for part in members for i in part[greedy(rows[part], 0.25)])
+    scores = tensor(-np.arange(120.0))
+    with kernels(choice):
+        assert ops.nms(given, 0.25).tolist() == greedy(rows, 0.25)
+        assert ops.nms(given, 0.25, top_k=0).tolist() == []
+        assert ops.nms(given, -1).tolist() == [0]
+        assert ops.nms(given, 1).tolist() == list(range(120))
+        assert ops.nms(given, 0.25, scores, tensor(groups), [0, 2], 20).tolist() == grouped[:20]
+        assert ops.nms(given, 0.25, scores, tensor(groups), [7]).tolist() == []
 
 
 @pytest.mark.parametrize("name", OPERATIONS)

@@ -19,19 +19,28 @@ Chooser: TypeAlias = Callable[..., Kernel | None]
 _choosers: Final[weakref.WeakKeyDictionary[Primitive, dict[Device, Chooser]]] = (
     weakref.WeakKeyDictionary()
 )
+_even_tiny: Final[weakref.WeakSet[Primitive]] = weakref.WeakSet()
 
 
-def register_kernel(op: Primitive, device: Device, choose: Chooser) -> None:
+def register_kernel(op: Primitive, device: Device, choose: Chooser, *, tiny: bool = False) -> None:
     """Give `op` a faster kernel on `device`, for eager calls and compiled graphs alike.
 
     `choose(*types, **attrs)` returns a function that takes the place of the reference kernel, or
     None to leave this call to that. It is asked when a call is first planned, so it is the place
     to import what the kernel needs. On the CPU, where `extend.cpu` builds kernels, it is not asked
-    for tiny arrays or under `YULOH_KERNELS=reference`. On a GPU the arrays are CuPy's.
+    under `YULOH_KERNELS=reference`, nor for arrays of under 2,048 elements unless `tiny` is set,
+    which suits a reference kernel that loops in Python. On a GPU the arrays are CuPy's.
     """
     check_choice("register_kernel: device", device, get_args(Device))
     _choosers.setdefault(op, {})[device] = choose
+    if device == "cpu":
+        (_even_tiny.add if tiny else _even_tiny.discard)(op)
     forget_plans()
+
+
+def repays_when_tiny(op: Primitive) -> bool:
+    """Whether `op` has a kernel for the CPU that was registered for tiny arrays too."""
+    return op in _even_tiny
 
 
 def registered_kernel(op: Primitive, device: Device, types: Types, attrs: Attrs) -> Kernel | None:

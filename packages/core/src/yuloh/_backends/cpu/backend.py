@@ -17,7 +17,7 @@ from yuloh._array.protocol import ArrayType, HostArray, Spec, array_type
 from yuloh._backends.reference import reference_plan
 from yuloh._engine.backend import Plan, PlanCache, Types, kernel_choice
 from yuloh._engine.graph import Graph
-from yuloh._engine.kernels import registered_kernel
+from yuloh._engine.kernels import registered_kernel, repays_when_tiny
 from yuloh._engine.modes import Attrs
 from yuloh._engine.op import Primitive
 from yuloh._engine.views import View
@@ -67,7 +67,8 @@ class CpuBackend:
             plan = compile_primitive(op, types, attrs)
             if plan is not None:
                 return plan
-        if self.compiles(worthwhile=max(n for n in (0, *sizes) if not is_open(n)) >= _TINY):
+        large = max(n for n in (0, *sizes) if not is_open(n)) >= _TINY
+        if self.compiles(worthwhile=large or repays_when_tiny(op)):
             return reference_plan(
                 op, types, attrs, specs, registered_kernel(op, "cpu", types, attrs)
             )

@@ -13,6 +13,7 @@ from yuloh._array.dims import is_open
 from yuloh._array.places import CPU
 from yuloh._array.protocol import Array, HostArray, Spec, array_type
 from yuloh._array.shapes import Axes
+from yuloh._backends.cpu.backend import BACKEND as CPU_BACKEND
 from yuloh._backends.cuda.arrays import DeviceArray, empty
 from yuloh._backends.cuda.attention import attention_plan
 from yuloh._backends.cuda.card import Card
@@ -27,6 +28,7 @@ from yuloh._engine.backend import Plan, Types
 from yuloh._engine.basics import CAST, RELAY
 from yuloh._engine.errors import BAD_INPUT, blame
 from yuloh._engine.graph import note_line
+from yuloh._engine.kernels import registered_kernel
 from yuloh._engine.modes import Attrs, grad_mode, intercepting, tracing
 from yuloh._engine.op import Op, Primitive
 from yuloh._engine.tensor import fresh, wrap
@@ -116,7 +118,9 @@ def _on_host(op: Primitive, types: Types, attrs: Attrs, specs: Sequence[Spec], c
             RuntimeWarning,
             stacklevel=1,
         )
-    plan = reference_plan(op, types, attrs, specs)
+    compiles = CPU_BACKEND.compiles(worthwhile=True)
+    kernel = registered_kernel(op, "cpu", types, attrs) if compiles else None
+    plan = reference_plan(op, types, attrs, specs, kernel)
 
     def run(*arrays: DeviceArray | HostArray) -> list[DeviceArray]:
         results = plan.run(*[download(x) if isinstance(x, DeviceArray) else x for x in arrays])

@@ -11,7 +11,14 @@ import yuloh
 from yuloh import Tensor
 from yuloh.extend import ArrayType, HostArray, Primitive, Spec, finish, open_dim, public
 from yuloh.vision.ops._checks import expect, owners
-from yuloh.vision.ops._overlaps import adaptive_survivors, best_first, inclusive, survivors
+from yuloh.vision.ops._overlaps import (
+    Greedy,
+    adaptive_survivors,
+    best_first,
+    inclusive,
+    suppresses,
+    survivors,
+)
 
 _MOST_GROWTH: Final = math.log(1000 / 16)  # Faster R-CNN's bound on the logarithm of a box's growth
 
@@ -67,6 +74,7 @@ def _propose(
     variances: HostArray,
     *,
     choice: _Choice,
+    greedy: Greedy = survivors,
 ) -> list[HostArray]:
     anchors, variances = anchors.reshape(-1, 4), variances.reshape(-1, 4)
     rows = [np.empty((0, 5), deltas.dtype)]
@@ -82,13 +90,15 @@ def _propose(
         elif choice.threshold > 0 and choice.eta < 1:
             found = found[adaptive_survivors(edges, choice.threshold, choice.eta, choice.after)]
         elif choice.threshold > 0:
-            found = found[survivors(edges, choice.threshold, most=choice.after)]
+            found = found[greedy(edges, choice.threshold, choice.after)]
         rows.append(found[: choice.after])
     joined = np.concatenate(rows)
     return [joined[:, :4].copy(), joined[:, 4:].copy(), np.array([len(part) for part in rows[1:]])]
 
 
-PROPOSE: Final = Primitive("generate_proposals", infer=_infer_proposals, kernel=_propose)
+PROPOSE: Final = suppresses(
+    Primitive("generate_proposals", infer=_infer_proposals, kernel=_propose)
+)
 
 
 @overload

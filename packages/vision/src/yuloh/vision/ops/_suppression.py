@@ -11,7 +11,15 @@ import yuloh
 from yuloh import Tensor
 from yuloh.extend import ArrayType, HostArray, Primitive, Spec, finish, open_dim, public
 from yuloh.vision.ops._checks import expect, owners
-from yuloh.vision.ops._overlaps import adaptive_survivors, best_first, inclusive, iou, survivors
+from yuloh.vision.ops._overlaps import (
+    Greedy,
+    adaptive_survivors,
+    best_first,
+    inclusive,
+    iou,
+    suppresses,
+    survivors,
+)
 
 
 def _infer_nms(boxes: ArrayType, *more: ArrayType, **_: object) -> Spec:
@@ -24,16 +32,21 @@ def _infer_nms(boxes: ArrayType, *more: ArrayType, **_: object) -> Spec:
 def _nms(
     boxes: HostArray, scores: HostArray | None = None, groups: HostArray | None = None, *,
     threshold: float, categories: tuple[int, ...] | None, top_k: int | None,
+    greedy: Greedy = survivors,
 ) -> HostArray:  # fmt: skip
-    order = np.arange(len(boxes)) if scores is None else best_first(scores.astype(np.float64))
-    if groups is not None:
-        order = order[np.isin(groups[order], categories or ())]
-        groups = groups[order]
-    kept: HostArray = order[survivors(boxes.take(order, 0), threshold, groups, top_k)]
-    return kept
+    if scores is not None and scores.dtype.kind != "f":
+        scores = scores.astype(np.float64)
+    order = np.arange(len(boxes)) if scores is None else best_first(scores)
+    if groups is None:
+        return order.take(greedy(boxes.take(order, 0), threshold, top_k))
+    order = order[np.isin(groups[order], categories or ())]
+    ranks = np.argsort(groups[order], kind="stable")
+    parts = np.split(ranks, np.unique(groups[order[ranks]], return_index=True)[1][1:])
+    kept = [part[greedy(boxes.take(order[part], 0), threshold, top_k)] for part in parts]
+    return order.take(np.sort(np.concatenate(kept))[:top_k])
 
 
-NMS: Final = Primitive("nms", infer=_infer_nms, kernel=_nms)
+NMS: Final = suppresses(Primitive("nms", infer=_infer_nms, kernel=_nms))
 
 
 @public
@@ -196,7 +209,7 @@ def _infer_classes(
 
 
 def _best_of_image(
-    boxes: HostArray, scores: HostArray, how: _Classes
+    boxes: HostArray, scores: HostArray, how: _Classes, greedy: Greedy
 ) -> tuple[HostArray, HostArray]:
     """Take boxes `[C, M, 4]` and scores `[C, M]`. Return the class and the row of each survivor."""
     labels, rows = [np.empty(0, np.intp)], [np.empty(0, np.intp)]
@@ -208,7 +221,7 @@ def _best_of_image(
             if how.eta < 1:
                 chosen = chosen[adaptive_survivors(edges, how.threshold, how.eta, how.most)]
             else:
-                chosen = chosen[survivors(edges, how.threshold, most=how.most)]
+                chosen = chosen[greedy(edges, how.threshold, how.most)]
             labels.append(np.full(len(chosen), label))
             rows.append(chosen)
     label_of, row_of = np.concatenate(labels), np.concatenate(rows)
@@ -217,20 +230,21 @@ def _best_of_image(
 
 
 def _multiclass_nms(
-    boxes: HostArray, scores: HostArray, counts: HostArray | None = None, *, how: _Classes
-) -> list[HostArray]:
+    boxes: HostArray, scores: HostArray, counts: HostArray | None = None, *, how: _Classes,
+    greedy: Greedy = survivors,
+) -> list[HostArray]:  # fmt: skip
     tables = [np.empty((0, 7))]
     owner = None if counts is None else owners("rois_num", counts, len(boxes))
     for image in range(len(boxes if counts is None else counts)):
         if owner is None:
             marks = scores[image]
             own = np.broadcast_to(boxes[image], (len(marks), *boxes.shape[1:]))
-            labels, rows = _best_of_image(own, marks, how)
+            labels, rows = _best_of_image(own, marks, how, greedy)
             index = image * marks.shape[1] + rows
         else:
             members = np.flatnonzero(owner == image)
             own, marks = boxes[members].swapaxes(0, 1), scores[members].T
-            labels, rows = _best_of_image(own, marks, how)
+            labels, rows = _best_of_image(own, marks, how, greedy)
             order = np.lexsort((rows, labels))
             labels, rows = labels[order], rows[order]
             index = members[rows] * len(marks) + labels
@@ -239,7 +253,9 @@ def _multiclass_nms(
     return [joined[:, :6], joined[:, 6:], np.array([len(table) for table in tables[1:]])]
 
 
-MULTICLASS_NMS: Final = Primitive("multiclass_nms", infer=_infer_classes, kernel=_multiclass_nms)
+MULTICLASS_NMS: Final = suppresses(
+    Primitive("multiclass_nms", infer=_infer_classes, kernel=_multiclass_nms)
+)
 
 
 def multiclass_nms(

@@ -107,8 +107,8 @@ def normalize(
         centre, spread = (yuloh.to_tensor(table, x.dtype, x.place) for table in (shift, scale))
         return _standardized(yuloh.flip(x, axis) if to_rgb else x, centre, spread)
     dtype = np.float64 if x.dtype == np.float64 else np.float32
-    result: HostArray = (np.flip(x, axis) if to_rgb and channels > 1 else x).astype(
-        dtype
-    ) - shift.astype(dtype)
+    x = np.flip(x, axis) if to_rgb and channels > 1 else x
+    # In row-major order NumPy's inner loops run along planes, not along three channels.
+    result: HostArray = x.astype(dtype, order="C") - shift.astype(dtype)
     result /= scale.astype(dtype)
     return result
