@@ -112,3 +112,18 @@ def test_windows(monkeypatch):
 def test_bad_options(options, message):
     with pytest.raises(ValueError, match=message):
         features.MFCC(**options)
+
+
+@each_kind
+@pytest.mark.parametrize("form", ["pir", "onnx"])
+def test_exports_give_librosas_values(tmp_path, name, form):
+    x, spec = LIBROSA["x"].astype("float32"), [yuloh.static.InputSpec([None, None])]
+    if form == "pir":
+        yuloh.jit.save(layer(name, "float32"), tmp_path / "m", spec)
+        found = yuloh.jit.load(tmp_path / "m")(x).numpy()
+    else:
+        from export import runtime
+
+        yuloh.onnx.export(layer(name, "float32"), tmp_path / "m", spec)
+        [found] = runtime.run(tmp_path / "m.onnx", x)
+    np.testing.assert_allclose(found, LIBROSA[name], 0, 1e-4 * abs(LIBROSA[name]).max())
