@@ -93,7 +93,10 @@ def each_alone(scratch: Path, *, oldest: bool) -> str:
         # --exact removes what only the package before needed.
         options = "--exact", "--python", python, "--constraints", limits
         run(*uv, "pip", "install", *options, *files, cwd=scratch, env=ENVIRONMENT)
-        modules = public_modules(package / "src")
+        # A subpackage with the name of an extra, such as `incubate.distributed`, needs that extra.
+        extras = project.get("optional-dependencies", {})
+        optional = tuple(f"yuloh.{package.name}.{extra}" for extra in extras)
+        modules = [m for m in public_modules(package / "src") if not m.startswith(optional)]
         found = run(python, "-W", "error", "-c", USE, *modules, cwd=scratch, env=ENVIRONMENT)
         print(f"  {project['name']}: {len(modules)} modules on {found.strip()}", flush=True)
     return run_example(python, scratch)

@@ -10,7 +10,7 @@ import importlib
 import inspect
 import re
 import typing
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from types import ModuleType
 
 from workspace import SOURCES, public_modules
@@ -79,7 +79,9 @@ def entry(level: int, anchor: str, label: str, value: object) -> str:
         result = getattr(getter, "__annotations__", {}).get("return")
         forms = [f"{label}: {annotation(result)}" if result else label]
     else:
-        overloads = typing.get_overloads(function) if inspect.isfunction(function) else []
+        overloads: Sequence[object] = (
+            typing.get_overloads(function) if inspect.isfunction(function) else []
+        )
         start = f"class {label}" if inspect.isclass(value) else label
         forms = [signature(start, form) for form in overloads or [function]]
     heading = f"{'#' * level} `{label}` {{#{anchor}}}"

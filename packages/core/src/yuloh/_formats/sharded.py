@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from types import EllipsisType
 from typing import Any, Final, NamedTuple
 
 import numpy as np
@@ -91,7 +92,8 @@ class Assembly:
             self._known = np.zeros(self._block.shape, bool)
         if self._known is None:
             return
-        here, there = ((*region, ...) for region in where)
+        here: tuple[slice | EllipsisType, ...] = (*where[0], ...)
+        there: tuple[slice | EllipsisType, ...] = (*where[1], ...)
         given: HostArray = np.broadcast_to(True, block.shape)
         if block.span is not None:
             box, given = np.empty(block.shape, values.dtype), np.zeros(block.shape, bool)
@@ -238,7 +240,7 @@ class _Instance:
 class _IndexPickler(pickle._Pickler):
     def save(self, obj: object, save_persistent_id: bool = True) -> None:
         if not isinstance(obj, _Instance):
-            super().save(obj, save_persistent_id)
+            super().save(obj, save_persistent_id)  # type: ignore[misc]  # the stubs leave it out
             return
         write = self.write  # type: ignore[attr-defined]  # the stubs leave it out
         write(

@@ -199,13 +199,14 @@ class TensorArray(JoinsItself):
             from_end = isinstance(index, int) and index < 0
             self.write(self.length() + index if from_end else index, item)
 
-    def __add__(self, items: list[Any]) -> TensorArray:  # as `list` types it
+    # A list may take on items of any type, but this holds only tensors.
+    def __add__(self, items: list[Tensor]) -> TensorArray:  # type: ignore[override]
         total = TensorArray(list.copy(self))
         total.stacked = self.stacked
         total.extend(items)
         return total
 
-    def __iadd__(self, items: Iterable[Any]) -> TensorArray:  # as `list` types it
+    def __iadd__(self, items: Iterable[Tensor]) -> TensorArray:  # type: ignore[override]
         self.extend(items)
         return self
 

@@ -236,7 +236,8 @@ class PoissonNLLLoss(Layer):
     ) -> None:
         super().__init__()
         self.log_input: bool = log_input
-        self.full: bool = full
+        # `full` hides the method that gathers weights, of which a loss has none.
+        self.full: bool = full  # type: ignore[assignment]
         self.epsilon: float = epsilon
         self.reduction: Reduction = _checked(self, reduction)
         self.name: str | None = name
@@ -258,7 +259,8 @@ class GaussianNLLLoss(Layer):
         name: str | None = None,
     ) -> None:
         super().__init__()
-        self.full: bool = full
+        # `full` hides the method that gathers weights, of which a loss has none.
+        self.full: bool = full  # type: ignore[assignment]
         self.epsilon: float = epsilon
         self.reduction: Reduction = _checked(self, reduction)
         self.name: str | None = name
