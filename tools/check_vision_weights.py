@@ -6,11 +6,13 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from types import ModuleType
 
 import numpy as np
+from numpy.typing import NDArray
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "vision"))
-from recipes import MODELS, listed, noise, weight
+from recipes import MODELS, listed, noise, weight  # type: ignore[import-not-found]
 
 FAMILIES = MODELS | dict.fromkeys(
     ("wide_resnet50_2", "mobilenet_v3_large"), ({"num_classes": 7}, (3, 32, 32))
@@ -18,7 +20,7 @@ FAMILIES = MODELS | dict.fromkeys(
 TOLERANCE = 1e-4  # of the largest output
 
 
-def outputs(library, name, path, *, save):
+def outputs(library: ModuleType, name: str, path: Path, *, save: bool) -> NDArray[np.floating]:
     """Return what a model gives with the weights at `path`, which `save` first writes."""
     options, shape = FAMILIES[name]
     model = getattr(library.vision.models, name)(**options)
@@ -34,7 +36,7 @@ def outputs(library, name, path, *, save):
     return np.concatenate([y.numpy().ravel() for y in results])
 
 
-def main():
+def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("peer", metavar="PYTHON", help="an interpreter with Paddle")
     parser.add_argument("--into", type=Path, help=argparse.SUPPRESS)
