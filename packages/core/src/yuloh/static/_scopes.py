@@ -71,7 +71,7 @@ class Scope:
     Examples:
         >>> scope = yuloh.static.Scope()
         >>> scope.var("a").get_tensor().set(np.ones(2))
-        >>> scope.find_var("a").get_tensor().tolist(), scope.find_var("b")
+        >>> scope.var("a").get_tensor().tolist(), scope.find_var("b")
         ([1.0, 1.0], None)
     """
 

@@ -64,7 +64,7 @@ def all_gather_object(object_list: list[T], obj: T, group: Group | None = None) 
     """Append every rank's `obj` to `object_list`. Placeholders of None, one a rank, are replaced.
 
     Examples:
-        >>> found = []
+        >>> found: list[dict[str, float]] = []
         >>> yuloh.distributed.all_gather_object(found, {"loss": 0.5})
         >>> found
         [{'loss': 0.5}]

@@ -105,8 +105,10 @@ class LocalFS(FS):
 
     Examples:
         >>> fs = yuloh.distributed.fleet.utils.LocalFS()
-        >>> fs.mkdirs("run/logs"), fs.touch("run/done"), fs.ls_dir("run")
-        (None, None, (['logs'], ['done']))
+        >>> fs.mkdirs("run/logs")
+        >>> fs.touch("run/done")
+        >>> fs.ls_dir("run")
+        (['logs'], ['done'])
     """
 
     def ls_dir(self, fs_path: PathLike) -> tuple[list[str], list[str]]:

@@ -179,9 +179,10 @@ def save_state_dict(
     Examples:
         >>> dist = yuloh.distributed
         >>> dist.save_state_dict({"w": yuloh.ones([2]), "step": 7}, "last")
-        >>> state = {"w": yuloh.zeros([2]), "step": 0}
+        >>> weight = yuloh.zeros([2])
+        >>> state = {"w": weight, "step": 0}
         >>> dist.load_state_dict(state, "last")
-        >>> state["w"].tolist(), state["step"]
+        >>> weight.tolist(), state["step"]
         ([1.0, 1.0], 7)
     """
     group, folder = group_or_default(process_group), Path(path).absolute()
