@@ -1,6 +1,7 @@
 """Branches and loops in a graph, against formulas."""
 
 import _thread
+import signal
 import threading
 
 import numpy as np
@@ -279,7 +280,10 @@ def test_control_flow_works_inside_a_fused_operation():
     check([y.numpy(), yuloh.grad(y, x)[0].numpy()], np.full(300, 7 / 8), np.full(300, 1 / 8))
 
 
-def test_an_endless_loop_can_be_interrupted():
+def test_an_endless_loop_can_be_interrupted(request):
+    # A job in the background starts with this signal ignored.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     run = built(lambda x: while_loop(lambda y: y > 0, lambda y: y * 1, [x]), x=[])
     run(x=0)
     with pytest.raises(KeyboardInterrupt):  # noqa: PT012
