@@ -36,7 +36,7 @@ def main() -> int:
         return 1
     python = sys.executable
     tests = [python, "-m", "pytest", "-q", "-n", "auto", "--maxprocesses", "16", "tests/gpu"]
-    tests += ["tests/sparse/test_table.py::test_on_a_card", "-k", "not test_without_a_card"]
+    tests += ["tests/sparse_ops/test_table.py::test_on_a_card", "-k", "not test_without_a_card"]
     race = [python, "benchmarks/race", "--device", "gpu", "--peer", "torch", "--rounds", "1"]
     race += ["--seconds", "1", "--peers", python, "--subject", python]
     compiled = [*race, "--mode", "compiled", "--jobs", *COMPILED_JOBS.split()]

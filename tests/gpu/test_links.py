@@ -1,4 +1,4 @@
-"""The two sparse kernels of CUDA C. The table in tests/sparse reaches them through tensors."""
+"""The two sparse kernels of CUDA C. The table in tests/sparse_ops reaches them through tensors."""
 
 import importlib
 

@@ -8,7 +8,7 @@ import pytest
 from scipy import stats
 
 import yuloh
-from sparse.checks import check, tensors
+from sparse_ops.checks import check, tensors
 from support import assert_close, leaf
 from yuloh import geometric
 

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import yuloh
-from sparse.checks import check, tensors
-from sparse.table import ROWS, Stored
+from sparse_ops.checks import check, tensors
+from sparse_ops.table import ROWS, Stored
 from support import assert_close, kernels, values_of
 from yuloh import sparse
 
