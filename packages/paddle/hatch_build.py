@@ -15,6 +15,9 @@ class StubHook(BuildHookInterface[BuilderConfig]):
         root = Path(self.root)
         # A source archive has its stubs already. In an editable install they would form a second
         # folder named `paddle`.
+        if version == "editable":  # the `.pth` file may be read before the source is on the path
+            guard = "_yuloh_paddle_guard.py"
+            build_data["force_include"][str(root / "src" / guard)] = guard
         if version == "editable" or (root / "PKG-INFO").exists():
             return
         self._folder = tempfile.TemporaryDirectory()

@@ -172,3 +172,25 @@ def test_real_paddle_in_the_same_folder_is_an_error(python, write, name):
     message = python("-c", "import paddle").splitlines()[-1]
     assert message.startswith(f"ImportError: yuloh-paddle and {name} are both installed")
     assert f"pip uninstall {name} yuloh-paddle" in message
+
+
+@pytest.fixture
+def start(python, write, tmp_path):
+    """Run code once Python has read the alias's `.pth` file, as it does in site-packages."""
+    package = Path(paddle.__file__).parents[2]
+    shutil.copy(package / "yuloh-paddle.pth", tmp_path)
+    shutil.copy(package / "src/_yuloh_paddle_guard.py", tmp_path)
+    write("paddle/_alias.py")
+    return lambda code: python("-c", f"import site; site.addsitedir('.'); {code}").splitlines()[-1]
+
+
+def test_real_paddle_installed_over_the_alias_is_an_error(start, write):
+    write("paddle/__init__.py", "print('imported')")
+    assert start("import paddle") == "imported"
+    write("paddlepaddle-3.3.1.dist-info/METADATA")
+    assert "yuloh-paddle and paddlepaddle are both installed" in start("import paddle.nn")
+    assert start("import importlib.util as u; print(u.find_spec('paddle').name)") == "paddle"
+
+
+def test_an_alias_that_lost_its_files_with_real_paddle_says_so(start):
+    assert "has removed files of yuloh-paddle" in start("import paddle")

@@ -97,13 +97,6 @@ def test_declarative_mode_is_tracing():
     assert paddle.jit.to_static(step, full_graph=True)(paddle.zeros([])).item() == 1
 
 
-def test_a_layer_helper_makes_parameters_but_no_operations():
-    helper = paddle.common_ops_import.LayerHelper("scale", factor=2)
-    assert helper.create_parameter(None, [2], "float64", is_bias=True).tolist() == [0, 0]
-    with pytest.raises(AttributeError, match="Call the public function"):
-        helper.append_op(type="scale")
-
-
 def test_multiclass_nms3():
     boxes = paddle.to_tensor([[[0.0, 0, 4, 4], [0, 0, 4, 5], [6, 6, 9, 9]]])
     scores = paddle.to_tensor([[[0.25, 0.75, 0.5]]])

@@ -13,6 +13,7 @@ from types import CodeType, ModuleType
 from typing import TYPE_CHECKING, cast
 
 import yuloh
+from _yuloh_paddle_guard import fault
 from paddle import _overlay
 from paddle.version import full_version
 
@@ -21,17 +22,19 @@ if TYPE_CHECKING:
     from importlib.metadata import Distribution, DistributionFinder
 
 _SITE = Path(__file__).parents[1]
+_LAZY = ("_internals", "_training")  # modules of this folder that load on first use
 # What `paddle` keeps for itself. Every other attribute is read from and written to `yuloh`.
 _OWN = frozenset(
     {"__cached__", "__file__", "__loader__", "__package__", "__path__", "__spec__"}
-    | {"__name__", "__version__", "_alias", "_internals", "_overlay", "_paths", "version"}
+    | {"__name__", "__version__", "_alias", "_overlay", "_paths", "_refused", "version", *_LAZY}
     | set(dir(ModuleType)) - {"__dict__"}
 )
 
 
 def install() -> None:
     """Turn the module `paddle`, which is being imported, into the alias."""
-    _refuse_real_paddle()
+    if message := fault(str(_SITE)):  # in case Python has read no `.pth` file there
+        raise ImportError(message)
     paddle = sys.modules["paddle"]
     # The folder of `paddle` holds empty modules for type checkers, which must never be imported.
     paddle.__path__ = yuloh.__path__
@@ -42,16 +45,6 @@ def install() -> None:
             if name == "yuloh" or _overlay.is_host(name):
                 _overlay.extend(module)
     _alias_shadowed_children(yuloh)
-
-
-def _refuse_real_paddle() -> None:
-    for record in _SITE.glob("paddlepaddle*.dist-info"):
-        name = record.name.partition("-")[0].replace("_", "-")
-        raise ImportError(
-            f"yuloh-paddle and {name} are both installed in {_SITE}, and have overwritten each "
-            f"other's files. Run `pip uninstall {name} yuloh-paddle`, then install one of them. "
-            "`import yuloh` works beside real Paddle without yuloh-paddle."
-        )
 
 
 def _real_name(name: str) -> str:
@@ -127,7 +120,7 @@ class _Finder:
             return spec
         if not name.startswith("paddle."):
             return None
-        if name == "paddle._internals":  # the path of `paddle` is yuloh's
+        if name.removeprefix("paddle.") in _LAZY:  # the path of `paddle` is yuloh's
             return PathFinder.find_spec(name, [str(Path(__file__).parent)])
         parent = sys.modules.get(name.rpartition(".")[0])
         is_made = parent is not None and parent.__name__.startswith("paddle.")

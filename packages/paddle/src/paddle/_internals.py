@@ -16,10 +16,23 @@ from yuloh import Tensor, extend
 if TYPE_CHECKING:
     from typing_extensions import Buffer
 
+CUDA_HOME: Final[str | None] = os.environ.get("CUDA_HOME")
+
 
 def always() -> bool:
     """Answer whether Paddle's newer interfaces apply, as opposed to those of its older graphs."""
     return True
+
+
+def never() -> bool:
+    """Answer whether a mode that yuloh does not have is on."""
+    return False
+
+
+def architecture() -> int:
+    """Return the compute capability of the current GPU as one number, such as 90."""
+    major, minor = yuloh.device.cuda.get_device_capability()
+    return 10 * major + minor
 
 
 def no_check_dy2st_diff() -> contextlib.AbstractContextManager[None]:
@@ -80,28 +93,3 @@ class DataType:
     FLOAT64: Final = yuloh.float64
     COMPLEX64: Final = yuloh.complex64
     COMPLEX128: Final = yuloh.complex128
-
-
-class LayerHelper:
-    """Holds the arguments of a function, and makes its parameters. It appends no operations."""
-
-    def __init__(self, layer_type: str, **kwargs: object) -> None:
-        self.layer_type: str = layer_type
-        self.kwargs: dict[str, object] = kwargs
-        self.name: str = str(kwargs.get("name") or yuloh.utils.unique_name.generate(layer_type))
-
-    def create_parameter(
-        self, attr: yuloh.ParamAttr | bool | None, shape: list[int],
-        dtype: extend.DTypeLike | None = None, is_bias: bool = False,
-        default_initializer: yuloh.nn.initializer.Initializer | None = None,
-    ) -> Tensor | None:  # fmt: skip
-        """Return a new parameter, or None if `attr` is False."""
-        return yuloh.nn.Layer(self.name).create_parameter(
-            shape, attr, dtype, is_bias, default_initializer
-        )
-
-    def __getattr__(self, name: str) -> object:
-        raise AttributeError(
-            f"LayerHelper has no {name}: yuloh cannot append Paddle's operators by name. "
-            "Call the public function instead, which works in every mode."
-        )

@@ -12,13 +12,16 @@ from types import ModuleType
 from typing import Final
 
 from paddle._paths import MIRRORS, NAMES
+from paddle._refused import REFUSED
 
 _SOURCES: Final = {path: source for source, paths in MIRRORS.items() for path in paths.split()}
 # Every path in the table, and every package on the way to one.
 PATHS: Final = frozenset(
-    path.rsplit(".", cut)[0] for path in (*_SOURCES, *NAMES) for cut in range(path.count(".") + 1)
+    path.rsplit(".", cut)[0]
+    for path in (*_SOURCES, *NAMES, *REFUSED)
+    for cut in range(path.count(".") + 1)
 )
-_HOSTS: Final = frozenset({*NAMES, *(path.rpartition(".")[0] for path in PATHS)})
+_HOSTS: Final = frozenset({*NAMES, *REFUSED, *(path.rpartition(".")[0] for path in PATHS)})
 
 
 def path_of(name: str) -> str:
@@ -37,12 +40,15 @@ def _extend(module: ModuleType, path: str) -> None:
     def get(name: str) -> object:
         child = f"{path}.{name}".lstrip(".")
         target = NAMES.get(path, {}).get(name)
+        refused = REFUSED.get(path, {}).get(name)
         if own is not None:
             try:
                 return own(name)
             except AttributeError:
-                if target is None and child not in PATHS:
+                if target is None and refused is None and child not in PATHS:
                     raise
+        if refused is not None:
+            return refused
         if target is not None:
             home, _, original = target.partition(":")
             return getattr(_module(home), original) if original else _module(home)

@@ -15,6 +15,7 @@ MIRRORS: Final = {
         "distributed.flex_checkpoint.dcp.sharded_weight distributed.auto_parallel.local_layer"
     ),
     "distributed.fleet.layers.mpu.random": "distributed.fleet.meta_parallel.parallel_layers.random",
+    "distributed.fsdp": "distributed.fsdp.fully_shard",
     "distributed.fleet.meta_parallel": "distributed.fleet.meta_parallel.pipeline_parallel",
     "distributed.fleet.recompute": "distributed.fleet.recompute.recompute",
     "incubate.nn": "incubate.nn.layer.fused_linear incubate.nn.layer.fused_transformer",
@@ -34,6 +35,7 @@ MIRRORS: Final = {
         "nn.initializer.assign nn.initializer.constant nn.initializer.initializer "
         "nn.initializer.kaiming nn.initializer.normal nn.initializer.uniform nn.initializer.xavier"
     ),
+    "nn.quant": "nn.quant.quantized_linear",
     "optimizer": (
         "optimizer.adam optimizer.adamw optimizer.lbfgs optimizer.momentum optimizer.optimizer "
         "optimizer.sgd"
@@ -44,6 +46,7 @@ MIRRORS: Final = {
 
 
 _FRAMEWORK: Final = {
+    "_dygraph_tracer": "paddle._training:Tracer",
     "in_dynamic_mode": ":in_dynamic_mode",
     "use_pir_api": "paddle._internals:always",
     "_current_expected_place_": "base.framework:_current_expected_place",
@@ -55,8 +58,12 @@ _GROUP: Final = {"_get_global_group": "distributed._group:default_group"}
 NAMES: Final = {
     "": {"paddle": "paddle:"},
     "_C_ops": {"multiclass_nms3": "vision.ops._suppression:multiclass_nms"},
-    "amp.auto_cast": {"amp_state": "amp._autocast:_active"},
+    "amp.auto_cast": {
+        "amp_global_state": "paddle._training:amp_global_state",
+        "amp_state": "amp._autocast:_active",
+    },
     "base.core": {
+        "AmpLevel": "paddle._training:AmpLevel",
         "DataType": "paddle._internals:DataType",
         "_set_prim_all_enabled": "paddle._internals:set_prim_enabled",
         "default_cpu_generator": "paddle._internals:default_cpu_generator",
@@ -70,9 +77,8 @@ NAMES: Final = {
         "_run_custom_op": "utils.cpp_extension._modules:run_operation",
     },
     "base.framework": _FRAMEWORK,
-    "base.layer_helper": {"LayerHelper": "paddle._internals:LayerHelper"},
     "common_ops_import": {
-        "LayerHelper": "paddle._internals:LayerHelper",
+        "LayerHelper": "base.layer_helper:LayerHelper",
         "ParamAttr": ":ParamAttr",
         "Variable": "static:Variable",
         "check_dtype": "base.data_feeder:check_dtype",
@@ -86,14 +92,23 @@ NAMES: Final = {
         "in_dygraph_mode": ":in_dynamic_mode",
     },
     "dataset.common": {"md5file": "paddle._internals:md5file"},
+    "distributed": {"in_auto_parallel_align_mode": "paddle._internals:never"},
     "distributed.collective": _GROUP,
     "distributed.communication.group": _GROUP,
     "distributed.fleet.meta_optimizers.dygraph_optimizer.hybrid_parallel_optimizer": {
         "HybridParallelOptimizer": "distributed.fleet._wrappers:HybridParallelOptimizer"
     },
+    "distributed.fleet.recompute.recompute": {
+        "check_recompute_necessary": "paddle._training:check_recompute_necessary",
+        "switch_rng_state_tracker": "paddle._training:switch_rng_state_tracker",
+    },
+    "distributed.fleet.utils.hybrid_parallel_util": {
+        "obtain_optimizer_parameters_list": "paddle._training:parameters_of",
+        "unwrap_optimizer": "paddle._training:unwrap_optimizer",
+    },
     "framework": {
         **_FRAMEWORK,
-        "LayerHelper": "paddle._internals:LayerHelper",
+        "LayerHelper": "base.layer_helper:LayerHelper",
         "Parameter": "nn:Parameter",
         "_current_expected_place": "base.framework:_current_expected_place",
         "_no_check_dy2st_diff": "paddle._internals:no_check_dy2st_diff",
@@ -105,9 +120,16 @@ NAMES: Final = {
         "set_default_dtype": ":set_default_dtype",
     },
     "framework.io": {"EagerParamBase": "nn:Parameter", "load": ":load", "save": ":save"},
+    "framework.recall_error": {
+        "LOSS_INF_ERROR": "paddle._training:LOSS_INF_ERROR",
+        "LOSS_NAN_ERROR": "paddle._training:LOSS_NAN_ERROR",
+    },
+    "nn.clip": {"_squared_l2_norm": "paddle._training:squared_l2_norm"},
     "nn.layer.layers": {"in_declarative_mode": "base.dygraph.base:in_to_static_mode"},
     "nn.layer.transformer": {"_convert_param_attr_to_list": "nn._transformer:_each"},
+    "nn.quant.quantized_linear": {"_get_arch_info": "paddle._internals:architecture"},
     "pir": {"Block": "base.framework:Block", "Value": "static:Variable"},
+    "utils.cpp_extension.cpp_extension": {"CUDA_HOME": "paddle._internals:CUDA_HOME"},
     "utils.download": {
         "_decompress": "utils.download._store:unpack_beside",
         "_get_unique_endpoints": "paddle._internals:unique_endpoints",

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import builtins
+import importlib
 import itertools
 from collections.abc import Iterator, Sequence
-from typing import Final, Self, SupportsIndex
+from typing import TYPE_CHECKING, Final, Self, SupportsIndex
 
 from typing_extensions import CapsuleType
 
@@ -31,6 +32,12 @@ from yuloh._tensor.devices import Device
 from yuloh._tensor.methods import Methods
 from yuloh._tensor.size import ElementCount, Size, element_count
 from yuloh._tensor.values import item
+
+if TYPE_CHECKING:
+    from yuloh.nn import Parameter
+    from yuloh.nn._param_attr import WantedAttr
+    from yuloh.nn.initializer import Initializer
+    from yuloh.static._blocks import Block
 
 _serial: Final = itertools.count()
 
@@ -123,6 +130,22 @@ class Tensor(Methods):
     def num_shard(self) -> builtins.int | None:
         """How many pieces the tensor is cut into, or None if it has no mesh."""
         return getattr(self._data, "num_shard", None)
+
+    @property
+    def block(self) -> Block:
+        """The default program's outermost block, which older code passes to an initializer."""
+        found: Block = importlib.import_module("yuloh.static").default_main_program().global_block()
+        return found
+
+    def create_parameter(
+        self, dtype: DTypeLike, name: str | None = None, attr: WantedAttr = None,
+        is_bias: builtins.bool = False, default_initializer: Initializer | None = None,
+    ) -> Parameter:  # fmt: skip
+        """Return `yuloh.create_parameter` of the shape that this tensor lists."""
+        made: Parameter = importlib.import_module("yuloh").create_parameter(
+            self.tolist(), dtype, name, attr, is_bias, default_initializer
+        )
+        return made
 
     def _local_value(self) -> Tensor:
         return detached(parts_of(self)[0]) if memory.is_dist(self) else self

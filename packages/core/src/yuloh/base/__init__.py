@@ -2,7 +2,7 @@
 
 from yuloh._array.places import CPUPlace, CUDAPinnedPlace, CUDAPlace
 from yuloh._tensor.flags import get_flags, set_flags
-from yuloh.base import core, data_feeder, dygraph, framework
+from yuloh.base import core, data_feeder, dygraph, framework, layer_helper
 from yuloh.base.framework import in_dygraph_mode
 from yuloh.device import is_compiled_with_cuda
 from yuloh.nn._param_attr import ParamAttr
@@ -53,6 +53,7 @@ __all__ = [
     "gradients",
     "in_dygraph_mode",
     "is_compiled_with_cuda",
+    "layer_helper",
     "name_scope",
     "program_guard",
     "scope_guard",

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, NoReturn, Self
+from typing import Any, NoReturn, Self
 
 from yuloh._array.dtypes import DType, DTypeLike, as_dtype, default_float
 from yuloh._array.places import Place, PlaceLike, as_place
@@ -20,9 +20,6 @@ from yuloh._ops.creation import zeros
 from yuloh._tensor import Tensor
 from yuloh._tensor.copying import take_over
 from yuloh.utils import unique_name
-
-if TYPE_CHECKING:
-    from yuloh.static._blocks import Block
 
 __all__ = ["Parameter"]
 
@@ -120,13 +117,6 @@ class Parameter(Tensor):
     def is_parameter(self) -> bool:
         """Whether this is a `Parameter`, which it is."""
         return True
-
-    @property
-    def block(self) -> Block:
-        """The default program's outermost block, which older code passes to an initializer."""
-        from yuloh.static import default_main_program  # which imports this module
-
-        return default_main_program().global_block()
 
     @property
     def trainable(self) -> bool:

@@ -330,6 +330,25 @@ def _translate(old: _Old, spelling: Spelling, scope: _Scope) -> None:
             scope.values[names[0]] = value
 
 
+def single_operator(
+    name: str, inputs: dict[str, int], outputs: dict[str, int], attributes: dict[str, Attribute]
+) -> Model:
+    """Return a program of one operator, whose slots have these numbers of tensors.
+
+    Its parameters are the inputs and its results the outputs, each in order.
+    """
+    given, made = (
+        {slot: [f"{side}.{slot}.{i}" for i in range(count)] for slot, count in slots.items()}
+        for side, slots in (("in", inputs), ("out", outputs))
+    )
+    scope = _Scope(Message(memoryview(b"")), None)
+    parameters = [Parameter(x, scope.assign(x)) for names in given.values() for x in names]
+    _translate(_Old(name, given, made, attributes, {}), SPELLINGS[name], scope)
+    for x in (x for names in made.values() for x in names):
+        scope.add("fetch", [scope.read(x)], [Value(None)], {"name": Attribute("str", x)})
+    return Model(parameters, scope.block)
+
+
 def read_legacy(data: bytes) -> Model:
     """Return the program that the bytes of a `.pdmodel` file describe."""
     program = Message(memoryview(data))

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from typing import cast
+
 from yuloh import Tensor, extend, nn
+from yuloh.autograd import PyLayer, PyLayerContext
 from yuloh.distributed import _functional as functional
 from yuloh.distributed._buckets import reduce_gradients
 from yuloh.distributed._group import Group
@@ -37,40 +40,70 @@ def reduce_scatter(input: Tensor) -> Tensor:
     return functional.reduce_scatter(input, tensor_group())
 
 
-class ScatterOp:
-    """`apply` is `scatter`."""
+class _Exchange(PyLayer):
+    @classmethod
+    def apply(cls, input: Tensor) -> Tensor:  # type: ignore[override]  # each takes one tensor
+        """Return the result of `forward`."""
+        if cls.__module__ != __name__:  # a subclass may have a gradient of its own
+            return cast(Tensor, super().apply(input))
+        # Collectives record their own gradients, which trace and have any order.
+        return cast(Tensor, cls.forward(PyLayerContext(), input))
+
+
+class ScatterOp(_Exchange):
+    """Begins sequence parallelism."""
 
     @staticmethod
-    def apply(input: Tensor) -> Tensor:
-        """Begin sequence parallelism."""
+    def forward(ctx: PyLayerContext, input: Tensor) -> Tensor:  # noqa: ARG004
+        """Return this rank's run."""
         return scatter(input)
 
+    @staticmethod
+    def backward(ctx: PyLayerContext, grad: Tensor) -> Tensor:  # noqa: ARG004
+        """Return the ranks' gradients joined."""
+        return all_gather(grad)
 
-class GatherOp:
-    """`apply` joins the ranks' runs into a tensor from which all compute the same."""
+
+class GatherOp(_Exchange):
+    """Ends sequence parallelism, with a tensor from which all ranks compute the same."""
 
     @staticmethod
-    def apply(input: Tensor) -> Tensor:
-        """End sequence parallelism."""
+    def forward(ctx: PyLayerContext, input: Tensor) -> Tensor:  # noqa: ARG004
+        """Return the ranks' runs joined."""
         return functional.all_gather(input, tensor_group(), replicated=True)
 
+    @staticmethod
+    def backward(ctx: PyLayerContext, grad: Tensor) -> Tensor:  # noqa: ARG004
+        """Return this rank's run of the gradient."""
+        return scatter(grad)
 
-class AllGatherOp:
-    """`apply` is `all_gather`."""
+
+class AllGatherOp(_Exchange):
+    """Prepares the input of a layer that is cut by columns."""
 
     @staticmethod
-    def apply(input: Tensor) -> Tensor:
-        """Prepare the input of a layer that is cut by columns."""
+    def forward(ctx: PyLayerContext, input: Tensor) -> Tensor:  # noqa: ARG004
+        """Return the ranks' runs joined."""
         return all_gather(input)
 
+    @staticmethod
+    def backward(ctx: PyLayerContext, grad: Tensor) -> Tensor:  # noqa: ARG004
+        """Return this rank's run of the sum of the gradients."""
+        return reduce_scatter(grad)
 
-class ReduceScatterOp:
-    """`apply` is `reduce_scatter`."""
+
+class ReduceScatterOp(_Exchange):
+    """Finishes the output of a layer that is cut by rows."""
 
     @staticmethod
-    def apply(input: Tensor) -> Tensor:
-        """Finish the output of a layer that is cut by rows."""
+    def forward(ctx: PyLayerContext, input: Tensor) -> Tensor:  # noqa: ARG004
+        """Return this rank's run of the sum."""
         return reduce_scatter(input)
+
+    @staticmethod
+    def backward(ctx: PyLayerContext, grad: Tensor) -> Tensor:  # noqa: ARG004
+        """Return the ranks' gradients joined."""
+        return all_gather(grad)
 
 
 def mark_as_sequence_parallel_parameter(parameter: Tensor) -> None:
