@@ -21,19 +21,7 @@ NAMES = [*CASES, *(f"models.{name}" for name in models.MODELS), *(f"zoo.{name}" 
 # What cannot be exported, or run from an export, and why. The tests hold these lists to be exact.
 NOT_IN_PADDLE = {}
 _NOT_IN_ONNX = {
-    "ONNX has no singular value decomposition": (
-        "linalg.svd linalg.svdvals linalg.pinv linalg.lstsq linalg.matrix_rank norms.matrix_norm "
-        "norms.cond"
-    ),
-    "ONNX has no eigendecomposition": "linalg.eig linalg.eigvals linalg.eigh linalg.eigvalsh",
-    "ONNX has no QR decomposition": "linalg.qr linalg.qr-complete",
-    "ONNX has no such special function": (
-        "special.polygamma special.gammainc special.gammaincc special.i0 special.i1 special.i0e "
-        "special.erfinv special.i1e special.i0-at_zero special.i1-at_zero rounding.nextafter"
-    ),
-    "ONNX has no complex functions beyond those made of exp, log and sqrt": (
-        "trigonometry.acosh-left_half"
-    ),
+    "ONNX has no general eigendecomposition": "linalg.eig linalg.eigvals",
     "there is no rule for this pooling of regions": "vision.roi_pool vision.psroi_pool",
     "ONNX has no matrix NMS and no proposals": "models.proposals",
 }

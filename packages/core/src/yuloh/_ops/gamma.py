@@ -42,7 +42,7 @@ def _polygamma(m: Math, x: HostArray, n: int) -> HostArray:
     negatives = m.zeta(n + 1, 1 - part) - m.zeta(n + 1, 1 + m.abs(x))
     sign = 1 if n % 2 else -1
     total = m.where(x < 0, m.zeta(n + 1, part) + sign * negatives, m.zeta(n + 1, m.abs(x)))
-    return m.multiply(sign * m.gamma(n + 1.0), total)
+    return m.multiply(sign * float(math.factorial(n)), total)
 
 
 POLYGAMMA: Final[Elementwise] = Elementwise(

@@ -18,7 +18,7 @@ from yuloh._ops.complex_parts import COMPLEX, IMAG, REAL
 from yuloh._ops.floats import COPYSIGN
 from yuloh._ops.matmul import MATMUL
 from yuloh._ops.slicing import CONCAT, sliced
-from yuloh._ops.trigonometry import ATAN2, COS, HYPOT, SIN
+from yuloh._ops.trigonometry import ASINH, ATAN2, COS, COSH, HYPOT, SIN, SINH
 
 if TYPE_CHECKING:
     from yuloh._tensor import Tensor
@@ -107,6 +107,11 @@ def _direction(a: Tensor, b: Tensor) -> Tensors:
     return a / size, b / size
 
 
+def _area_cosine(a: Tensor, b: Tensor) -> Tensors:
+    (c, d), (e, f) = _root(a - 1, b), _root(a + 1, b)  # Kahan's form, in which nothing cancels
+    return ASINH(c * e + d * f), 2 * ATAN2(d, e)
+
+
 _on_parts("add", formula=lambda a, b, c, d: (a + c, b + d))
 _on_parts("subtract", formula=lambda a, b, c, d: (a - c, b - d))
 _on_parts("multiply", formula=lambda a, b, c, d: (a * c - b * d, a * d + b * c))
@@ -118,6 +123,11 @@ _on_parts("complex_sign", formula=_direction)
 _on_parts("sqrt", formula=_root)
 _on_parts("exp", formula=lambda a, b: (EXP(a) * COS(b), EXP(a) * SIN(b)))
 _on_parts("log", formula=lambda a, b: (LOG(HYPOT(a, b)), ATAN2(b, a)))
+_on_parts("sin", formula=lambda a, b: (SIN(a) * COSH(b), COS(a) * SINH(b)))
+_on_parts("cos", formula=lambda a, b: (COS(a) * COSH(b), -SIN(a) * SINH(b)))
+_on_parts("sinh", formula=lambda a, b: (SINH(a) * COS(b), COSH(a) * SIN(b)))
+_on_parts("cosh", formula=lambda a, b: (COSH(a) * COS(b), SINH(a) * SIN(b)))
+_on_parts("acosh", formula=_area_cosine)
 _on_parts("equal", formula=lambda a, b, c, d: (a == c) & (b == d))
 _on_parts("not_equal", formula=lambda a, b, c, d: (a != c) | (b != d))
 _on_parts("where", formula=lambda k, _, a, b, c, d: (WHERE(k != 0, a, c), WHERE(k != 0, b, d)))

@@ -15,6 +15,7 @@ from yuloh._engine.basics import CAST, as_type, filled
 from yuloh._engine.elementwise import Elementwise, Math, operand
 from yuloh._engine.tensor import is_tensor, shape_of
 from yuloh._engine.views import stretched
+from yuloh._formats.export.common import special
 from yuloh._formats.export.rules import (
     PASS,
     Results,
@@ -43,7 +44,7 @@ from yuloh._ops.special import ERF, ERFINV, SIGMOID
 if TYPE_CHECKING:
     from yuloh._tensor import Tensor
 
-FORMULAS: Final = Rules()
+FORMULAS: Final = Rules(special.formula)
 
 
 def _real(x: Tensor) -> Tensor:
@@ -74,6 +75,7 @@ _FUNCTIONS: Final[dict[str, Callable[..., Tensor]]] = {
     "digamma": functools.partial(POLYGAMMA, n=0),
     "i0e": functools.partial(SCALED_BESSEL, order=0),
     "i1e": functools.partial(SCALED_BESSEL, order=1),
+    "zeta": special.zeta,
 }  # fmt: skip
 
 
@@ -259,41 +261,3 @@ FORMULAS.update(
     less_equal=lambda x, y: ~(x > y) if _exact(x) else (x < y) | (x == y),
     greater_equal=lambda x, y: y <= x,
 )
-
-_SHIFT: Final = 10  # from here on, the asymptotic series below are exact in float64
-_BERNOULLI: Final = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6)  # B2, B4, ...
-
-
-def _series(z: Tensor, weight: Callable[[int], float]) -> Tensor:
-    """Return the sum of `B(n) * weight(n) / z**n` over the even `n`."""
-    total = filled(z, 0)
-    for index, number in reversed(list(enumerate(_BERNOULLI, 1))):
-        total = (total + number * weight(2 * index)) / (z * z)
-    return total
-
-
-@FORMULAS("lgamma")
-def _lgamma(x: Tensor) -> Tensor:
-    right = WHERE(x < 0.5, 1 - x, x)
-    z = right + _SHIFT
-    stirling = (
-        (z - 0.5) * LOG(z)
-        - z
-        + math.log(math.tau) / 2
-        + z * _series(z, lambda n: 1 / (n * (n - 1)))
-    )
-    found = stirling - sum((LOG(right + step) for step in range(1, _SHIFT)), LOG(right))
-    mirrored = math.log(math.pi) - LOG(ABS(trig.SIN(math.pi * (x - RINT(x))))) - found
-    return WHERE(ISINF(x), math.inf, WHERE(x < 0.5, mirrored, found))
-
-
-@FORMULAS("polygamma")
-def _digamma(x: Tensor, n: int) -> Tensor:
-    if n:
-        return PASS
-    right = WHERE(x < 0.5, 1 - x, x)
-    z = right + _SHIFT
-    found = LOG(z) - 0.5 / z - _series(z, lambda n: 1 / n)
-    found = found - sum((1 / (right + step) for step in range(1, _SHIFT)), 1 / right)
-    angle = math.pi * (x - RINT(x))
-    return WHERE(x < 0.5, found - math.pi * trig.COS(angle) / trig.SIN(angle), found)

@@ -119,11 +119,13 @@ def _to_real(x: Tensor, axes: Axes, length: int, norm: str) -> Tensor:
 # These eliminate one row or column in each round of a loop, where a target has no operator.
 
 
-def _row(x: Tensor, at: Tensor) -> Tensor:
+def row_at(x: Tensor, at: Tensor) -> Tensor:
+    """Return one row of each matrix, as a matrix."""
     return as_row(GATHER(x, natural(at), axis=x.ndim - 2))
 
 
-def _column(x: Tensor, at: Tensor) -> Tensor:
+def column_at(x: Tensor, at: Tensor) -> Tensor:
+    """Return one column of each matrix, as a matrix."""
     return as_column(GATHER(x, natural(at), axis=x.ndim - 1))
 
 
@@ -134,11 +136,11 @@ def _lu(x: Tensor, pivot: bool) -> list[Tensor]:
 
     def eliminate(at: Tensor, a: Tensor, pivots: Tensor) -> list[Tensor]:
         if pivot:
-            best = ARGMAX(WHERE(rows < at, -1, ABS(_column(a, at))), axis=down)
+            best = ARGMAX(WHERE(rows < at, -1, ABS(column_at(a, at))), axis=down)
             a = picked(a, natural(WHERE(rows == at, best, WHERE(rows == best, at, rows))), down)
             pivots = WHERE(steps == at, reshaped(best, shape_of(best)[:-1]), pivots)
-        row, column = _row(a, at), _column(a, at)
-        shares = WHERE((rows > at) & (column != 0), column / _column(row, at), 0)
+        row, column = row_at(a, at), column_at(a, at)
+        shares = WHERE((rows > at) & (column != 0), column / column_at(row, at), 0)
         a = a - shares * WHERE(columns > at, row, 0)
         return [WHERE((rows > at) & (columns == at), shares, a), pivots]
 
@@ -153,8 +155,8 @@ def _triangular_solve(a: Tensor, b: Tensor, upper: bool, unit: bool) -> Tensors:
 
     def substitute(turn: Tensor, y: Tensor) -> list[Tensor]:
         at = size - 1 - turn if upper else turn
-        column = _column(a, at)
-        solved = _row(y, at) if unit else _row(y, at) / _row(column, at)
+        column = column_at(a, at)
+        solved = row_at(y, at) if unit else row_at(y, at) / row_at(column, at)
         ahead = rows < at if upper else rows > at
         return [WHERE(rows == at, solved, WHERE(ahead, y - column * solved, y))]
 
@@ -175,13 +177,21 @@ def _inverse(x: Tensor) -> Tensor:
     return _solve(x, as_type(on_diagonal(x), x.dtype))
 
 
+def _factors_of_det(x: Tensor) -> Tensor:
+    packed, pivots, _ = factors._LU.many(x, pivot=True)
+    signs = WHERE(pivots == as_type(counted(shape_of(x)[-1]) + 1, pivots.dtype), 1, -1)
+    return diagonal_of(packed) * as_type(signs, x.dtype)
+
+
+@rule("det")
+def _det(x: Tensor) -> Tensor:
+    return prod(_factors_of_det(x), -1)
+
+
 @rule("slogdet")
 def _slogdet(x: Tensor) -> list[Tensor]:
-    packed, pivots, _ = factors._LU.many(x, pivot=True)
-    diagonal, last = diagonal_of(packed), x.ndim - 2
-    signs = WHERE(pivots == as_type(counted(shape_of(x)[-1]) + 1, pivots.dtype), 1, -1)
-    turned = sign(diagonal) * as_type(signs, x.dtype)
-    return [prod(turned, last), SUM(LOG(ABS(diagonal)), axes=(last,))]
+    terms = _factors_of_det(x)
+    return [prod(sign(terms), -1), SUM(LOG(ABS(terms)), axes=(x.ndim - 2,))]
 
 
 @rule("cholesky")
@@ -189,8 +199,8 @@ def _cholesky(x: Tensor) -> Tensors:
     rows, columns = positions(x, x.ndim - 2), positions(x, x.ndim - 1)
 
     def factor(at: Tensor, a: Tensor) -> list[Tensor]:
-        column = _column(a, at)
-        column = WHERE(rows < at, 0, column / SQRT(_row(column, at)))
+        column = column_at(a, at)
+        column = WHERE(rows < at, 0, column / SQRT(row_at(column, at)))
         return [WHERE(columns == at, column, WHERE(columns > at, a - column * adjoint(column), a))]
 
     return for_each(shape_of(x)[-1], factor, x)

@@ -12,7 +12,7 @@ from onnx import helper, numpy_helper
 
 from yuloh._array.protocol import HostArray
 from yuloh._formats.export.lowering import lower
-from yuloh._formats.export.onnx import complex_parts, networks, quantized, tensors
+from yuloh._formats.export.onnx import complex_parts, doubles, networks, quantized, tensors
 from yuloh._formats.export.onnx.building import Builder, fitted
 from yuloh._formats.export.program import Program, Source, Step, refusal
 from yuloh._formats.export.rules import Target
@@ -29,7 +29,7 @@ _PAGE: Final = 1 << 12
 def _lowered(source: Source, opset: int, raises_opset: bool) -> tuple[Program, int]:
     rules = [tensors.rule, networks.rule, quantized.rule]
     program = lower(
-        source, Target("onnx", rules, tensors.formula, complex_parts.rule, False, opset)
+        source, Target("onnx", rules, doubles.formula, complex_parts.rule, False, opset)
     )
 
     def earliest(step: Step) -> int | None:

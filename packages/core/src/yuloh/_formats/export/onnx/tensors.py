@@ -57,7 +57,7 @@ rule.update(
     transpose=lambda x, order: single("Transpose", x, perm=order),
     concat=lambda *parts, axis: single("Concat", *parts, axis=axis),
     matmul=lambda x, y: single("MatMul", carried(x), carried(y), like=carried(x)),
-    det=lambda x: single("Det", x),
+    det=lambda x: single("Det", x) if x.dtype is dtypes.float32 else PASS,
 )
 
 
