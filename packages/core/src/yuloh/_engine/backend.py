@@ -44,9 +44,14 @@ class Plan:
 
     `run` returns the arrays of the results. Their types are `results`, or None where they have to
     be read from the arrays. `single` is a cheaper `run` that returns the only result itself.
+
+    A plan whose only results are writes may offer `repeat(arrays, count, advances)`. That runs it
+    `count` times, and after each moves the first arrays on by `advances` bytes.
     """
 
-    __slots__ = ("differentiable", "inputs", "place", "prologue", "results", "run", "single")
+    __slots__ = (
+        "differentiable", "inputs", "place", "prologue", "repeat", "results", "run", "single",
+    )  # fmt: skip
 
     def __init__(
         self,
@@ -58,6 +63,7 @@ class Plan:
         self.results: Final = results
         self.single: Final = single
         self.prologue: Prologue | None = None
+        self.repeat: Callable[[Sequence[Array], int, Sequence[int]], None] | None = None
         # The dispatcher fills these in.
         self.inputs: Types = ()
         self.differentiable: bool = False

@@ -28,6 +28,7 @@ P = ParamSpec("P")
 R = TypeVar("R", bound="Tensor | tuple[Tensor, ...] | None")
 Body: TypeAlias = "Callable[[Tensors, Attrs], Tensors]"
 Needs: TypeAlias = tuple[bool, ...]
+FUSED_FROM: Final = 256  # elements
 
 
 class Summary(NamedTuple):
@@ -43,10 +44,7 @@ class Summary(NamedTuple):
 class _Expansion:
     """A body traced for one call, and the two halves that it compiles to."""
 
-    def __init__(
-        self, body: Body, types: Types, attrs: Attrs, needs: Needs, steady: Sequence[int] = ()
-    ) -> None:
-        self._steady = steady
+    def __init__(self, body: Body, types: Types, attrs: Attrs, needs: Needs) -> None:
         self._tracer = tracer = Tracer(inlines=True)
         self._args = tuple(map(tracer.input, types))
         self._inputs = list(map(tracer.value_of, self._args))
@@ -90,7 +88,7 @@ class _Expansion:
             ]
         _, sources = needed(tracer.nodes, filter(None, self._grads), early.__contains__)
         self._saved: list[Value] = [value for value in sources if value in early]
-        return Traced(tracer, self._inputs, [*results, *self._saved], self.writes, self._steady)
+        return Traced(tracer, self._inputs, [*results, *self._saved], self.writes)
 
     def backward(self, needs: Needs) -> Traced:
         """The needed gradients, from the inputs, what was saved, and the results' gradients."""
@@ -111,11 +109,8 @@ class Composite(Op):
     saves_inputs = True
     fills_grads = False
 
-    def __init__(
-        self, name: str, body: Body, fused_from: int | None, steady: Sequence[int] = ()
-    ) -> None:
+    def __init__(self, name: str, body: Body, fused_from: int | None) -> None:
         super().__init__(name)
-        self._steady = steady
         self.body: Final = body
         self._fused_from = fused_from
         self._expansions: PlanCache[_Expansion | None] = PlanCache()
@@ -127,7 +122,7 @@ class Composite(Op):
         backend = backend_of(common_place(types, attrs))
         if not backend.compiles(worthwhile=size >= self._fused_from):
             return None
-        expansion = _Expansion(self.body, types, attrs, needs, () if any(needs) else self._steady)
+        expansion = _Expansion(self.body, types, attrs, needs)
         unfit = expansion.has_open_shapes or (expansion.writes and any(needs))
         return None if unfit else expansion
 
@@ -240,9 +235,7 @@ def _elementwise_gradient(op: Elementwise) -> Composite:
 Elementwise.fuse_gradient = staticmethod(_elementwise_gradient)
 
 
-def _named(
-    function: Callable[P, R], fused_from: int | None, steady: Sequence[int] = ()
-) -> Callable[P, R]:
+def _named(function: Callable[P, R], fused_from: int | None) -> Callable[P, R]:
     always_tuple = "tuple" in str(function.__annotations__.get("return")).lower()
 
     def body(args: Tensors, attrs: Attrs) -> Tensors:
@@ -254,7 +247,7 @@ def _named(
         return () if result is None else result if isinstance(result, tuple) else (result,)
 
     body.__module__ = function.__module__  # with the name, this tells exporters which it is
-    op = Composite(function.__name__.lstrip("_"), body, fused_from, steady)
+    op = Composite(function.__name__.lstrip("_"), body, fused_from)
 
     @functools.wraps(function)
     def call(*args: Tensor | None, **attrs: object) -> Tensor | Tensors | None:
@@ -278,12 +271,7 @@ def composite(function: Callable[P, R]) -> Callable[P, R]:
 
 def fused(function: Callable[P, R]) -> Callable[P, R]:
     """Make `function` a `composite` that is compiled, unless its inputs are tiny."""
-    return _named(function, 256)
-
-
-def fused_step(function: Callable[P, R]) -> Callable[P, R]:
-    """Make `function` `fused`, for a loop that gives it the same second argument every time."""
-    return _named(function, 256, steady=(1,))
+    return _named(function, FUSED_FROM)
 
 
 def fused_update(function: Callable[P, R]) -> Callable[P, R]:

@@ -53,6 +53,13 @@ def _prepared(prologue: Prologue, args: Tensors, arrays: Sequence[Array]) -> Seq
     return kept[1]
 
 
+def _arrays(plan: Plan, args: Tensors) -> list[Array]:
+    arrays = [x._data for x in args]
+    if plan.prologue is not None:
+        arrays += _prepared(plan.prologue, args, arrays)
+    return arrays
+
+
 class Executable:
     """A graph as a function that records nothing on the tape. Results never share memory.
 
@@ -116,6 +123,14 @@ class Executable:
             outer.prologue = prologue._replace(run=lambda *given: prologue.run(*given, *data))
         return outer
 
+    def _plan(self, types: Types) -> Plan | None:
+        try:
+            return self._plans[types]
+        except KeyError:
+            pass
+        with collector_paused():
+            return self._plans.keep(types, self._compile(types))
+
     def explain(self, types: Types) -> str:
         """Return the graph after each of the compiler's passes, and its kernels' source."""
         text = f"# The graph\n{self.graph}\n\n"
@@ -149,25 +164,30 @@ class Executable:
                 return self(args, types)
         if types is None:
             types = types_of(args)
-        plan = None
-        if modes.tracer is None:
-            plan = self._plans.get(types)
-            if plan is None and types not in self._plans:
-                with collector_paused():
-                    plan = self._plans.keep(types, self._compile(types))
+        plan = None if modes.tracer is not None else self._plans.get(types) or self._plan(types)
         writes = self.graph.writes
         if plan is None or plan.results is None or (writes and not self._writes_in_place(args)):
             return self._interpret(args)
-        given = [x._data for x in args]
-        if plan.prologue is not None:
-            given += _prepared(plan.prologue, args, given)
-        arrays = plan.run(*given)
-        for index in writes:
+        arrays = plan.run(*_arrays(plan, args))
+        if writes:
+            self._note_writes(args)
+        return tuple(map(wrap, arrays, plan.results))
+
+    def repeat(self, args: Tensors, count: int, advances: Sequence[int]) -> bool:
+        """Do the `repeat` of a `Plan`, and return whether that was possible."""
+        plan = self._plan(types_of(args))
+        if plan is None or plan.repeat is None or not self._writes_in_place(args):
+            return False
+        plan.repeat(_arrays(plan, args), count, advances)
+        self._note_writes(args)
+        return True
+
+    def _note_writes(self, args: Tensors) -> None:
+        for index in self.graph.writes:
             alias = args[index]._alias or alias_of(args[index])
             alias.storage.mark_written()
             if alias.base is None:  # its own memory was written, so it need not be taken again
                 alias.seen = alias.storage.epoch
-        return tuple(map(wrap, arrays, plan.results))
 
     def _interpret(self, args: Tensors) -> Tensors:
         with grad_mode(False), intercepting():
@@ -249,6 +269,10 @@ class Traced:
         """Return how the graph is compiled for `args` and for the state as it is now."""
         state = [source.current() for source in self._state]
         return self._executable.explain(types_of((*args, *state)))
+
+    def repeat(self, args: Tensors, count: int, advances: Sequence[int]) -> bool:
+        """Do `Executable.repeat`, unless the graph reads state."""
+        return not (self._state or self._slots) and self._executable.repeat(args, count, advances)
 
     def __call__(
         self, args: Tensors, types: Types | None = None,

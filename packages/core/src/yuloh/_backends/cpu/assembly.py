@@ -11,7 +11,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from yuloh._array import dtypes
-from yuloh._array.protocol import HostArray, array_type
+from yuloh._array.protocol import Array, HostArray, array_type
 from yuloh._backends.cpu import pool_code
 from yuloh._backends.cpu.buffers import allocator
 from yuloh._backends.cpu.launches import WORTH_SHARING, Launch, NativeTemplate, item_bytes
@@ -28,6 +28,7 @@ from yuloh._engine.kernels import registered_kernel
 
 # Python gets a turn after about this many cycles, so that it can notice Ctrl-C.
 _SEGMENT_WORK: Final = 2e8
+_MOST_TURNS: Final = 256  # of a repeated plan, in one segment
 _WORTH_ADOPTING: Final = 1 << 14  # elements
 
 Arrays: TypeAlias = tuple[HostArray, ...]
@@ -127,8 +128,9 @@ class Program:
             buffer, -1
         ), 0 if buffer.contents is None else buffer.contents.ctypes.data
 
-    def _native(self, launches: Sequence[Launch]) -> Action:
-        words = [len(launches)]
+    def _segment(self, launches: Sequence[Launch]) -> tuple[HostArray, list[int]]:
+        """Return the words for the pool, and where each operand's record begins among them."""
+        words, records = [len(launches)], []
         for launch in launches:
             if (
                 len(launch.grid) > pool_code.MOST_AXES
@@ -138,6 +140,7 @@ class Program:
             body = [*launch.grid]
             for ref, steps in launch.operands:
                 (slot, start), size = self._locate(ref.buffer), item_bytes(ref)
+                records.append(len(words) + pool_code.HEADER + len(body))
                 body += [slot, start + ref.offset * size, *[step * size for step in steps]]
             body += launch.parameters
             counts = [
@@ -147,7 +150,33 @@ class Program:
                 len(launch.operands),
             ]
             words += [pool_code.HEADER + len(body), launch.kernel, *counts, *body]
-        return pool().runner(np.array(words, np.int64), shared=any(map(_shared, launches)))
+        return np.array(words, np.int64), records
+
+    def _native(self, launches: Sequence[Launch]) -> Action:
+        return pool().runner(self._segment(launches)[0], shared=any(map(_shared, launches)))
+
+    def repeater(self) -> Callable[[Sequence[Array], int, Sequence[int]], None] | None:
+        """Return the `repeat` of a plan, if this has no results and needs no Python."""
+        if self.results or len(self.pieces) != 1 or isinstance(self.pieces[0], HostCall):
+            return None
+        launches = self.pieces[0]
+        segment, records = self._segment(launches)
+        slots, offsets = segment[records], np.array(records) + 1
+        shared, work = any(map(_shared, launches)), sum(launch.work for launch in launches)
+        at_once = min(int(_SEGMENT_WORK / (work + 1)) + 1, _MOST_TURNS)
+
+        def repeat(inputs: Sequence[Array], count: int, advances: Sequence[int]) -> None:
+            arrays = (*cast(Arrays, inputs), *[allocate() for allocate in self.allocators])
+            by_slot = np.zeros(len(arrays) + 1, np.int64)  # the last is for absolute addresses
+            by_slot[: len(advances)] = advances
+            moves = np.zeros_like(segment)
+            moves[offsets] = by_slot[slots]
+            for first in range(0, count, at_once):
+                turns = np.arange(first, min(first + at_once, count))
+                bodies = segment[1:] + turns[:, None] * moves[1:]
+                pool().runner(np.append(len(turns) * segment[0], bodies), shared=shared)(arrays)
+
+        return repeat
 
     def _view(self, ref: Ref, arrays: Arrays) -> HostArray:
         slot, start = self._locate(ref.buffer)

@@ -35,6 +35,7 @@ MOST_DEPTH: Final = 640  # of one packed block
 PACKED_BYTES: Final = 192 * 1024
 _UNROLLED: Final = 4
 _GROUP: Final = ROWS * STRIPS
+_SHORT: Final = 4  # rows of the last one or two strips, where whole ones would be partly wasted
 
 # The parameters: these numbers, the axes of m, n and k, and then those of the epilogue.
 _SCALARS: Final = (
@@ -76,7 +77,9 @@ def parameter_words(indexes: Mapping[str, Sequence[tuple[int, int]]], **scalars:
     return words
 
 
-def _write_strip(module: Module, variant: Variant, name: str, *, packed_a: bool) -> None:
+def _write_strip(
+    module: Module, variant: Variant, name: str, rows: int, *, packed_a: bool = False
+) -> None:
     """name(a, c, addends, k_in_a, packed_b, depth, padded depth, columns): one strip of C.
 
     The first three point to one pointer for each row. `a` goes on with those of the next strip.
@@ -90,7 +93,7 @@ def _write_strip(module: Module, variant: Variant, name: str, *, packed_a: bool)
     def multiply(n: Value, sums: list[list[Variable]]) -> None:
         starts = [
             a.word(0, PTR).moved(row * size) if packed_a else a.word(row, PTR)
-            for row in range(ROWS)
+            for row in range(rows)
         ]
         block = packed_b.moved(n * padded_depth, size)
 
@@ -105,7 +108,7 @@ def _write_strip(module: Module, variant: Variant, name: str, *, packed_a: bool)
 
         # While one panel is multiplied, two rows of the next strip come in from memory.
         coming = [
-            a.word(ROWS + (n // panel * 2 + row) % ROWS, PTR) for row in range(0 if packed_a else 2)
+            a.word(rows + (n // panel * 2 + row) % ROWS, PTR) for row in range(0 if packed_a else 2)
         ]
         whole = depth & -_UNROLLED
         with f.loop(0, whole, _UNROLLED) as k:
@@ -128,9 +131,9 @@ def _write_strip(module: Module, variant: Variant, name: str, *, packed_a: bool)
 
     with f.loop(0, columns, panel) as n:
         sums = [
-            [Variable(f.constant(vector, 0)) for _ in range(variant.vectors)] for _ in range(ROWS)
+            [Variable(f.constant(vector, 0)) for _ in range(variant.vectors)] for _ in range(rows)
         ]
-        for row in range(ROWS):
+        for row in range(rows):
             for line in range(0, panel * size, 64):
                 c.word(row, PTR).moved(n, size).moved(line + min(63, panel * size - 1)).prefetch()
         multiply(n, sums)
@@ -181,7 +184,9 @@ class _Task:
         with f.when(self.packs_a):
             source = self.a.moved(room["m_in_a"].word(first))
             f.call(VOID, "pack_a", room["packed_a"], source, room["k_in_a"], depth, count)
-        with f.loop(first, first + count, ROWS) as m:
+        start, end = Variable(first), first + count
+        with f.forever() as leave_if:
+            leave_if((m := start.get()) >= end)
             for row in range(ROWS):
                 line = self.c.moved(room["m_in_c"].word(m + row)).moved(self.n0, size)
                 line = (m + row < self.rows).select(line, room["spare_row"])
@@ -190,11 +195,17 @@ class _Task:
                 c_rows.moved(row, 8).store(line)
                 addends.moved(row, 8).store(k.equals(0).select(room["bias"], line))
             pointers = a_rows, c_rows, addends, room["k_in_a"], packed_b
+            args, left = (*pointers, depth, padded_depth, self.columns), end - m
+            start.set(m + ROWS)
             with f.when(self.packs_a) as otherwise:
                 a_rows.store(room["packed_a"].moved((m - first) * depth, size))
-                f.call(VOID, "packed_strip", *pointers, depth, padded_depth, self.columns)
+                f.call(VOID, "packed_strip", *args)
                 otherwise()
-                f.call(VOID, "strip", *pointers, depth, padded_depth, self.columns)
+                with f.when((left <= _SHORT) | (left > ROWS) & (left <= 2 * _SHORT)) as whole:
+                    start.set(m + _SHORT)
+                    f.call(VOID, "short_strip", *args)
+                    whole()
+                    f.call(VOID, "strip", *args)
 
     def write(self) -> None:
         f, room, given, size = self.f, self.room, self.given, self.size
@@ -237,7 +248,8 @@ def product_kernel(variant: Variant) -> int:
     packing.write_pack_b(f.module, variant)
     packing.write_pack_a(f.module, variant)
     write_epilogue(f.module)
-    _write_strip(f.module, variant, "strip", packed_a=False)
-    _write_strip(f.module, variant, "packed_strip", packed_a=True)
+    _write_strip(f.module, variant, "strip", ROWS)
+    _write_strip(f.module, variant, "short_strip", _SHORT)
+    _write_strip(f.module, variant, "packed_strip", ROWS, packed_a=True)
     _Task(f, variant).write()
     return jit.addresses(f.module, "kernel")[0]

@@ -37,11 +37,14 @@ _TEMPLATES: Final[dict[Op, Rule]] = {
 
 def _planned(schedule: Schedule) -> Plan:
     program = Program(schedule)
-    program.pieces.clear()  # they are large, and only a listing needs them
-    if program.adopted:
-        return Plan(program.run_adopting, program.results)
     simple = len(program.results) == len(program.allocators) == len(program.actions) == 1
-    return Plan(program.run, program.results, program.run_single if simple else None)
+    if program.adopted:
+        plan = Plan(program.run_adopting, program.results)
+    else:
+        plan = Plan(program.run, program.results, program.run_single if simple else None)
+        plan.repeat = program.repeater()
+    program.pieces.clear()  # they are large, and only a listing needs them
+    return plan
 
 
 def compile_graph(graph: Graph, types: Types, steady: Collection[int]) -> Plan:

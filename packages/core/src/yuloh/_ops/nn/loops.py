@@ -7,14 +7,14 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Final, TypeAlias, TypeVar, cast
 
 from yuloh._array.places import CPU
-from yuloh._array.protocol import ArrayType, HostArray, Spec, array_type
+from yuloh._array.protocol import ArrayType, HostArray, Spec
 from yuloh._engine.backward import backpropagate
 from yuloh._engine.basics import filled
 from yuloh._engine.grads import set_wants_grad
 from yuloh._engine.modes import Attrs, Tensors, grad_mode, intercepting, modes, tracing
 from yuloh._engine.op import Primitive
 from yuloh._engine.tape import Call, Grads
-from yuloh._engine.tensor import fresh, from_host, shape_of, to_host, wrap
+from yuloh._engine.tensor import fresh, from_host, shape_of, to_host
 from yuloh._engine.views import SAME, as_attrs, detached
 from yuloh._ops.slicing import SLICE, cuts_along, stack
 
@@ -43,16 +43,6 @@ def frames(x: Tensor) -> Sequence[Tensor]:
         return _UNSTACK.many(x)
     rest = cuts_along(shape, 0, 0)[1:]
     return [SLICE(x, cuts=(index, *rest)) for index in range(shape[0])]
-
-
-def memory_of_frames(x: Tensor) -> list[Tensor]:
-    """Return the memory of `x[0]`, `x[1]` and so on, for the kernel of a `Loop`.
-
-    These cost far less than views. A write changes `x` without its knowing.
-    """
-    type, data = fresh(x)._type, cast(HostArray, x._data)  # every backend's arrays index alike
-    each = array_type(type.shape[1:], type.dtype, type.place, type.strides[1:])
-    return [wrap(data[index, ...], each) for index in range(type.shape[0])]
 
 
 def gradients(

@@ -6,23 +6,23 @@ are projected before the loop, and each weight's gradient is one product after t
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Final, Literal, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Final, Literal, NamedTuple, TypeAlias, cast
 
 from yuloh._array.dims import differ
 from yuloh._array.protocol import ArrayType, Spec
-from yuloh._engine.basics import FILL, as_type, copy, filled
-from yuloh._engine.composite import fused, fused_step
+from yuloh._engine.basics import FILL, RELAY, as_type, copy, filled
+from yuloh._engine.composite import fused
 from yuloh._engine.modes import Tensors, modes
 from yuloh._engine.mutation import write
+from yuloh._engine.repetition import Frames, Repeated
 from yuloh._engine.tensor import fresh, shape_of
 from yuloh._engine.views import SUM, reshaped
 from yuloh._ops.comparison import WHERE
 from yuloh._ops.matmul import MATMUL, product
 from yuloh._ops.nn.formulas import check_axes, check_float, check_shape
 from yuloh._ops.nn.fused import RELU, linear
-from yuloh._ops.nn.loops import Loop, frames, gradients, memory_of_frames
+from yuloh._ops.nn.loops import Loop, frames, gradients
 from yuloh._ops.reduction import widened
 from yuloh._ops.shaping import swapped
 from yuloh._ops.slicing import CONCAT, sliced
@@ -98,10 +98,10 @@ def _step(
     return (*after, gates) if keep else after
 
 
-@fused_step
-def _step_into(
-    x: Tensor,
+@Repeated
+def _steps(
     hh: Tensor,
+    x: Tensor,
     bias: Tensor | None,
     ho: Tensor | None,
     live: Tensor | None,
@@ -117,21 +117,23 @@ def _step_into(
             write(target, new)
 
 
-@fused_step
-def _step_back(
-    gates: Tensor,
+@Repeated
+def _steps_back(
     hh: Tensor,
+    gates: Tensor,
     apart: Tensor | None,
     ho: Tensor | None,
     live: Tensor | None,
     seed: Tensor,
     of_all_gates: Tensor,
+    of_apart: Tensor | None,
+    of_ho: Tensor | None,
     *states_and_grads: Tensor,
     mode: Mode,
-) -> tuple[Tensor, ...]:
-    """Return the gradients of the earlier states, and of `apart` or `ho` if given.
+) -> None:
+    """Replace the gradients of the next states with those of the `states`.
 
-    That of `gates` is written to `of_all_gates`.
+    Those of `gates` and `apart` are written too, and that of `ho` is added to `of_ho`.
     """
     count = len(states_and_grads) // 2
     states, (latest, *others) = states_and_grads[:count], states_and_grads[count:]
@@ -148,8 +150,13 @@ def _step_back(
     earlier = MATMUL(joined, hh)
     if mode == "GRU" or live is not None:
         earlier = earlier + grads[0]
+    for target, new in zip((latest, *others), (earlier, *grads[1:count]), strict=True):
+        write(target, new)
     write(of_all_gates, joined)
-    return earlier, *grads[1:count], *([CONCAT(*rest, axis=1)] if rest else [])
+    if of_apart is not None:
+        write(of_apart, CONCAT(*rest, axis=1))
+    if of_ho is not None:
+        write(of_ho, of_ho + widened(rest[0]))
 
 
 def _stacked(steps: Sequence[Tensor], reverse: bool) -> Tensor:
@@ -161,8 +168,11 @@ def _in_order(x: Tensor | None, length: int, reverse: bool) -> Sequence[Tensor |
     return [None] * length if x is None else frames(x)[:: -1 if reverse else 1]
 
 
-def _memory(x: Tensor | None, length: int, reverse: bool) -> Sequence[Tensor | None]:
-    return [None] * length if x is None else memory_of_frames(x)[:: -1 if reverse else 1]
+def _through(x: Tensor | None, reverse: bool, skip: int = 0) -> Frames | None:
+    """Return the frames of `x` from one of its ends, without the first `skip`."""
+    if x is None:
+        return None
+    return Frames(x, shape_of(x)[0] - 1 - skip, -1) if reverse else Frames(x, skip, 1)
 
 
 def _sweep_rule(x: ArrayType, *rest: ArrayType, keep: int, **_: object) -> list[Spec]:
@@ -218,11 +228,11 @@ def _sweep_in_place(
     tracks = [
         FILL(s, shape=(length + 1, *shape_of(s)), dtype=s.dtype, place=s.place) for s in states
     ]
-    moments = [*zip(*(memory_of_frames(t)[:: -1 if reverse else 1] for t in tracks), strict=True)]
-    sequences = (_memory(sequence, length, reverse) for sequence in (x, live, gates))
-    for time, (step, rows, kept) in enumerate(zip(*sequences, strict=True)):
-        _step_into(step, hh, bias, ho, rows, kept, *moments[time], *moments[time + 1], mode=mode)
-    results = [*map(copy, (sliced(tracks[0], 0, int(not reverse), length), *moments[-1]))]
+    inputs, rows, kept = (_through(sequence, reverse) for sequence in (x, live, gates))
+    moments = [_through(track, reverse, skip) for skip in (0, 1) for track in tracks]
+    _steps(length, hh, inputs, bias, ho, rows, kept, *moments, mode=mode)
+    lasts = [Frames(track, 0 if reverse else length, 0).at(0) for track in tracks]
+    results = [*map(copy, (sliced(tracks[0], 0, int(not reverse), length), *lasts))]
     earlier = [sliced(track, 0, int(reverse), length) for track in tracks]
     return results if gates is None else [*results, gates, *earlier]
 
@@ -236,27 +246,29 @@ def _sweep_back(
     _bias: Tensor | None,
     ho: Tensor | None,
     live: Tensor | None,
-    *states: Tensor,
+    *_states: Tensor,
     mode: Mode,
     reverse: bool,
     keep: int,  # noqa: ARG001
 ) -> list[Tensor]:
     length, batch, width = shape_of(x)
-    backwards = functools.partial(_memory, length=length, reverse=not reverse)
-    of_gates = filled(x, 0)
-    sequences = x if mode == "GRU" else None, live, seeds[0], of_gates, *kept
-    carried, count, found = seeds[1:], len(states), []
-    for apart, rows, seed, target, gates, *before in zip(*map(backwards, sequences), strict=True):
-        grads = _step_back(gates, hh, apart, ho, rows, seed, target, *before, *carried, mode=mode)
-        carried = grads[:count]
-        found.append(grads[count:])
-    rest = [_stacked(steps, not reverse) for steps in zip(*found, strict=True)]
+    of_gates, of_apart = filled(x, 0), filled(x, 0) if mode == "GRU" else None
+    of_ho = None if ho is None else filled(widened(ho), 0)
+    gates, apart, rows, seed, target, target_apart, *before = (
+        _through(sequence, not reverse)
+        for sequence in (
+            kept[0], x if mode == "GRU" else None, live, seeds[0], of_gates, of_apart, *kept[1:]
+        )
+    )  # fmt: skip
+    carried = [RELAY(grad, order=(0, 1)) for grad in seeds[1:]]
+    writes = target, target_apart, of_ho
+    _steps_back(length, hh, gates, apart, ho, rows, seed, *writes, *before, *carried, mode=mode)
     tall = reshaped(of_gates, (length * batch, width))
     makers: list[Callable[[], Tensor]] = [
-        lambda: rest[0] if mode == "GRU" else of_gates,
+        lambda: of_gates if of_apart is None else of_apart,
         lambda: MATMUL(swapped(tall), reshaped(kept[1], (length * batch, shape_of(hh)[1]))),
         lambda: reshaped(SUM(tall, axes=(0,)), (width,)),
-        lambda: reshaped(SUM(rest[0], axes=(0,)), shape_of(rest[0])[1:]),
+        lambda: as_type(cast("Tensor", of_ho), hh.dtype),
     ]
     return [
         *(make() for make, need in zip(makers, needs, strict=False) if need),
