@@ -9,8 +9,8 @@ import yuloh
 from support import assert_close, label, leaf
 from yuloh import amp, nn
 from yuloh._engine.composite import fused_update
-from yuloh._engine.execution import trace
 from yuloh._engine.mutation import write
+from yuloh._engine.traced import trace
 from yuloh.nn import functional as F
 
 H, W = "bfloat16", "float32"

@@ -5,7 +5,7 @@ import pytest
 
 import yuloh
 from support import leaf
-from yuloh._engine.execution import trace
+from yuloh._engine.traced import trace
 from yuloh.amp import GradScaler
 from yuloh.optimizer import SGD, Momentum
 

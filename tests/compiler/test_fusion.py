@@ -8,7 +8,7 @@ from support import kernels
 from yuloh import extend, nn
 from yuloh._backends.cpu import program
 from yuloh._compiler.steps import HostCall, Loop
-from yuloh._engine.execution import trace
+from yuloh._engine.traced import trace
 from yuloh.nn import functional as F
 
 

@@ -8,8 +8,8 @@ from support import kernels
 from yuloh import nn
 from yuloh._backends.cpu import program
 from yuloh._compiler.steps import Loop, Template
-from yuloh._engine.execution import trace
 from yuloh._engine.tensor import types_of
+from yuloh._engine.traced import trace
 from yuloh.nn import functional as F
 
 

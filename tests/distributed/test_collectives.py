@@ -12,7 +12,7 @@ import yuloh
 import yuloh.distributed as dist
 from distributed.ranks import on_ranks
 from support import assert_close, leaf, values_of
-from yuloh._engine.execution import trace
+from yuloh._engine.traced import trace
 from yuloh.distributed import _functional as functional
 from yuloh.distributed import rpc
 

@@ -7,7 +7,7 @@ import yuloh
 from support import assert_close, leaf
 from yuloh import extend
 from yuloh._engine.compound import flatten, unflatten
-from yuloh._engine.execution import trace
+from yuloh._engine.traced import trace
 
 
 class Diagonal:

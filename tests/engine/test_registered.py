@@ -9,7 +9,7 @@ import pytest
 import yuloh
 from support import kernels
 from yuloh import extend
-from yuloh._engine.execution import trace
+from yuloh._engine.traced import trace
 from yuloh.extend import cpu
 
 

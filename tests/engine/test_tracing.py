@@ -7,7 +7,7 @@ import yuloh
 from support import assert_close, leaf
 from yuloh import extend, nn, static
 from yuloh._array.dims import open_dim, resolve
-from yuloh._engine.execution import trace
+from yuloh._engine.traced import trace
 from yuloh.nn import functional as F
 
 

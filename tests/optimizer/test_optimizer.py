@@ -10,8 +10,8 @@ import yuloh
 from optimizer.scenarios import OPTIMIZERS, RECORDED
 from support import assert_close, leaf
 from yuloh import nn, static
-from yuloh._engine.execution import trace
 from yuloh._engine.mutation import relay
+from yuloh._engine.traced import trace
 from yuloh.optimizer import LBFGS, SGD, Adam, AdamW, Momentum, RAdam, Rprop, lr
 from yuloh.regularizer import L1Decay, WeightDecayRegularizer
 

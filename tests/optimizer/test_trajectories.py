@@ -6,7 +6,7 @@ import pytest
 import yuloh
 from optimizer import scenarios as s
 from support import kernels, rounded
-from yuloh._engine.execution import trace
+from yuloh._engine.traced import trace
 
 with np.load(s.RECORDED / "paddle.npz") as file:
     PADDLE = dict(file)

@@ -6,7 +6,7 @@ import pytest
 import yuloh
 from support import label, leaf
 from yuloh import static
-from yuloh._engine.execution import trace
+from yuloh._engine.traced import trace
 
 
 @pytest.mark.parametrize(

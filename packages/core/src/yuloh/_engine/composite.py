@@ -11,13 +11,13 @@ from yuloh._engine.backend import PlanCache, Types, backend_of
 from yuloh._engine.backward import ancestors, backpropagate, fitted
 from yuloh._engine.basics import copy, filled
 from yuloh._engine.elementwise import Elementwise
-from yuloh._engine.execution import Traced, written_inputs
 from yuloh._engine.grads import set_wants_grad
 from yuloh._engine.graph import Value, needed
 from yuloh._engine.modes import Attrs, Tensors, grad_mode, modes, tracing
 from yuloh._engine.op import Op, Rule, common_place
 from yuloh._engine.tape import Call, Grads
 from yuloh._engine.tensor import fresh, types_of
+from yuloh._engine.traced import Traced, written_inputs
 from yuloh._engine.tracer import Tracer
 from yuloh._engine.views import SAME, as_attrs, detached
 

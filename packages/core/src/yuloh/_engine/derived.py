@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Final, NamedTuple, TypeAlias
 
 from yuloh._array.dims import unknowns
 from yuloh._engine.modes import Tensors, intercepting, modes, tracing
-from yuloh._engine.op import Primitive
+from yuloh._engine.op import Op, Primitive
 from yuloh._engine.storage import alias_of
 
 if TYPE_CHECKING:
@@ -28,6 +28,7 @@ Table: TypeAlias = "dict[Hashable, _Entry]"
 # For tensors that may be written. It is short, since a data set may hold very many such tensors.
 _recent: Final[Table] = {}
 _MOST_RECENT: Final = 8
+_traced: Final[weakref.WeakSet[Op]] = weakref.WeakSet()
 
 
 def frozen(x: Tensor) -> Tensor:
@@ -48,6 +49,11 @@ class _Forget:
         table.pop(self._key, None)
 
 
+def is_derived(op: Op) -> bool:
+    """Return whether `derived` has put `op` in a graph."""
+    return op in _traced
+
+
 def derived(op: Primitive, *sources: Tensor, **attrs: object) -> Tensors:
     """Return `op.many(*sources, **attrs)` as `frozen` tensors, from an earlier call if possible.
 
@@ -56,6 +62,8 @@ def derived(op: Primitive, *sources: Tensor, **attrs: object) -> Tensors:
     """
 
     def compute() -> Tensors:
+        if modes.tracer is not None:
+            _traced.add(op)
         with intercepting():
             return tuple(map(frozen, op.apply(sources, attrs)))
 

@@ -133,7 +133,9 @@ def _bind(known: dict[Dim, int], value: Value, tensor: Tensor) -> None:
             raise ValueError(f"one open dimension is both {known[declared]} and {length}")
 
 
-def replay(graph: Graph, args: Tensors) -> tuple[Tensors, dict[int, Tensor]]:
+def replay(
+    graph: Graph, args: Tensors, apply: Callable[[Op, Tensors, Attrs], Tensors] | None = None
+) -> tuple[Tensors, dict[int, Tensor]]:
     """Do the graph's operations on `args`, in the current mode. Return outputs and writes.
 
     Under a tracer this copies the graph, with whatever `args` tell about its open dimensions.
@@ -157,7 +159,9 @@ def replay(graph: Graph, args: Tensors) -> tuple[Tensors, dict[int, Tensor]]:
                 tracer.line = node.line or outer_line
             attrs = {k: resolve(v, known) for k, v in node.attrs.items()} if known else node.attrs
             try:
-                results = node.op.apply(tuple(map(read, node.inputs)), attrs)
+                given = tuple(map(read, node.inputs))
+                results = apply(node.op, given, attrs) if apply else node.op.apply(given, attrs)
+                del given
             except Exception as error:
                 note_line(error, node.line)
                 raise

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Final, NamedTuple, TypeAlias, cast
 from yuloh._array.protocol import ArrayType, HostArray, array_type
 from yuloh._engine.backend import PlanCache, backend_of
 from yuloh._engine.composite import FUSED_FROM
-from yuloh._engine.execution import Traced, written_inputs
 from yuloh._engine.modes import Attrs, tracing
 from yuloh._engine.op import common_place
 from yuloh._engine.tensor import fresh, wrap
+from yuloh._engine.traced import Traced, written_inputs
 from yuloh._engine.tracer import Tracer
 
 if TYPE_CHECKING:

@@ -11,10 +11,10 @@ from typing import Any, cast
 from yuloh._array.dims import open_dim
 from yuloh._array.places import as_place
 from yuloh._array.protocol import array_type
-from yuloh._engine.execution import written_inputs
 from yuloh._engine.graph import Graph, Value
 from yuloh._engine.modes import grad_mode, tracing
 from yuloh._engine.storage import alias_of
+from yuloh._engine.traced import written_inputs
 from yuloh._engine.tracer import Tracer
 from yuloh._tensor import Tensor
 from yuloh.jit._control.flow import callee

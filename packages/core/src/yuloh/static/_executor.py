@@ -13,12 +13,12 @@ from yuloh._array.protocol import HostArray
 from yuloh._engine.backend import PlanCache
 from yuloh._engine.compound import flatten, unflatten
 from yuloh._engine.errors import BAD_INPUT
-from yuloh._engine.execution import Traced
 from yuloh._engine.graph import Value
 from yuloh._engine.modes import tracing
 from yuloh._engine.public import public
 from yuloh._engine.storage import alias_of
 from yuloh._engine.tensor import shape_of
+from yuloh._engine.traced import Traced
 from yuloh._ops.creation import TensorData, to_tensor
 from yuloh._ops.growing_lists import TensorArray
 from yuloh._tensor import Tensor

@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Final, NamedTuple
 from yuloh._array.dims import is_open
 from yuloh._array.places import Place
 from yuloh._engine.backend import PlanCache
-from yuloh._engine.execution import Traced
 from yuloh._engine.modes import Attrs, Tensors, grad_mode, tracing
 from yuloh._engine.op import Op
 from yuloh._engine.tape import Call, Grads, record
 from yuloh._engine.tensor import fresh, is_tensor
+from yuloh._engine.traced import Traced
 from yuloh._engine.tracer import Tracer
 from yuloh._formats.programs.interpreter import Frame
 from yuloh._formats.programs.items import SMALL, Item, Known, as_list, leaves, mapped

@@ -8,7 +8,6 @@ from typing import Final, NamedTuple, TypeAlias, cast
 
 from yuloh._array.dims import unknowns
 from yuloh._engine.backend import Types
-from yuloh._engine.execution import Traced, written_inputs
 from yuloh._engine.grads import ZEROS, GradState, set_grad_state, set_wants_grad
 from yuloh._engine.graph import Graph, Value
 from yuloh._engine.modes import Tensors, grad_mode
@@ -16,6 +15,7 @@ from yuloh._engine.mutation import write
 from yuloh._engine.storage import Layout, Step, Storage, alias_of, follow, steps_between
 from yuloh._engine.tape import Call, Leaf, Node
 from yuloh._engine.tensor import fresh, is_tensor
+from yuloh._engine.traced import Traced, written_inputs
 from yuloh._engine.views import SAME, detached
 from yuloh._tensor import Tensor
 from yuloh.jit._tracing.gradients import CallTracer, Differential, whole
