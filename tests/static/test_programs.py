@@ -168,7 +168,6 @@ def test_a_program_can_be_looked_into(main):
     ("feed", "message"),
     [
         ({}, "the feed lacks 'x'"),
-        ({"x": X, "y": X}, "no input 'y'"),
         ({"x": X.T}, r"the feed 'x' must have shape \[-1, 2\], not \[2, 4\]"),
         ({"x": X.astype("int64")}, "the feed 'x' must be float32, not int64"),
         ({"x": [[1, 2], [3]]}, "the feed 'x' is not an array"),
@@ -365,3 +364,50 @@ def test_minimize_lists_the_parameters_that_it_finds_as_paddle_does():
         given = yuloh.optimizer.SGD(parameters=[m, z, a, q]).minimize(loss)[1]
     assert [p.name for p, _ in found] == [q.name, a.name, z.name, m.name]
     assert [p.name for p, _ in given] == [m.name, z.name, a.name, q.name]
+
+
+def test_a_feed_may_have_more_names_or_come_in_a_list(main):
+    total = static.data("x", [None, 2]).sum()
+    with pytest.warns(UserWarning, match="no input 'label'") as caught:
+        close(run(main, [total], x=X, label=X), [X.sum()])
+    assert caught[0].filename == __file__
+    close(static.Executor().run(main, [{"x": X}], [total]), [X.sum()])
+
+
+def test_an_input_may_be_declared_again_as_it_was(main):
+    total = static.data("x", [None, 2]) + static.data("x", [-1, 2], "float32")
+    close(run(main, [total], x=X)[0], 2 * X)
+    with pytest.raises(ValueError, match="'x' already"):
+        static.data("x", [None, 3])
+
+
+@pytest.mark.parametrize("own_scopes", [False, True])
+def test_the_startup_program_starts_each_fold_afresh(main, own_scopes):
+    runs = static.create_global_var([1], 5, "float32", persistable=True)
+    yuloh.increment(runs)
+    yuloh.optimizer.Momentum(0.01, 0.5).minimize(regression())
+    second = W - 0.01 * gradient(W)
+    expected = second - 0.01 * (0.5 * gradient(W) + gradient(second))
+    for scope in [static.Scope() if own_scopes else None for _ in range(3)]:
+        run(static.default_startup_program(), scope=scope)
+        for _ in range(2):
+            run(main, scope=scope, x=X)
+        state = main.state_dict(scope=scope)
+        close(state["w"].numpy(), expected)
+        assert state[runs.name].tolist() == [7]
+
+
+def test_the_startup_program_keeps_what_was_loaded_before_any_training(main):
+    loss = regression()
+    main.set_state_dict({"w": 2 * W})
+    run(static.default_startup_program())
+    close(run(main, [loss], x=X), [np.mean((X @ (2 * W)) ** 2)])
+    values = static.global_scope().find_var("w").get_tensor()
+    assert values.shape() == values.shape == [2, 1]
+
+
+def test_hundreds_of_branches(main):
+    branches = [lambda n=n: n * n for n in range(300)]
+    chosen = static.nn.switch_case(static.data("k", [], "int64"), branches, lambda: -1)
+    for index, expected in {0: 0, 149: 149**2, 299: 299**2, 300: -1}.items():
+        assert run(main, [chosen], k=index) == [expected]

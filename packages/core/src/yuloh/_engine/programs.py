@@ -23,7 +23,7 @@ from typing import (
 
 from yuloh._engine.basics import copy
 from yuloh._engine.graph import Value
-from yuloh._engine.modes import grad_mode, intercepting, modes
+from yuloh._engine.modes import grad_mode, intercepting, modes, tracing
 from yuloh._engine.regions import Region
 from yuloh._engine.routines import snapshot
 from yuloh._engine.storage import Storage
@@ -38,6 +38,7 @@ P = ParamSpec("P")
 R = TypeVar("R")
 # Why a step belongs to training alone: it learns, or it is a layer's training form.
 Role: TypeAlias = Literal["update", "mode"]
+Start: TypeAlias = "Callable[[Tensor], object]"  # writes first values into its argument
 
 
 class Alternative(NamedTuple):
@@ -56,6 +57,7 @@ class ProgramTracer(Tracer):
         self.names: dict[str, Tensor] = {}
         self.persistent: dict[str, Tensor] = {}  # parameters and the like, made for this program
         self.shared: dict[str, Tensor] = {}  # those made for its startup program
+        self.starts: dict[int, tuple[Tensor, Start]] = {}  # of the state made for it, by id
         self.optimizers: dict[int, object] = {}
         self.labels: dict[Value, dict[str, object]] = {}  # of the node that each is first result of
         self.alternatives: dict[Value, Alternative] = {}
@@ -71,7 +73,7 @@ class ProgramTracer(Tracer):
         self.grad_slots.update(origin.grad_slots)
         if isinstance(origin, ProgramTracer):
             self.ancestors.update(origin.ancestors)
-            for name in ("names", "persistent", "optimizers", "labels", "alternatives"):
+            for name in ("names", "persistent", "starts", "optimizers", "labels", "alternatives"):
                 getattr(self, name).update(getattr(origin, name))
         return self
 
@@ -85,9 +87,11 @@ class ProgramTracer(Tracer):
         """Return the state of this name that was made for this program or its startup program."""
         return self.persistent.get(name, self.shared.get(name))
 
-    def keep(self, tensor: Tensor) -> None:
+    def keep(self, tensor: Tensor, start: Start | None = None) -> None:
         """Count `tensor` among the program's state, whether or not an operation uses it."""
         self.persistent[tensor.name] = self.shared[tensor.name] = tensor
+        if start is not None:
+            self.starts[id(tensor)] = tensor, start
 
 
 def building() -> ProgramTracer | None:
@@ -96,6 +100,13 @@ def building() -> ProgramTracer | None:
     while isinstance(tracer, Region):
         tracer = tracer.parent
     return tracer if isinstance(tracer, ProgramTracer) else None
+
+
+@contextlib.contextmanager
+def outside_programs() -> Iterator[None]:
+    """Run operations at once even in static mode, for work that is no part of any program."""
+    with tracing(None) if building() else contextlib.nullcontext():
+        yield
 
 
 def tracer_of(x: Tensor) -> Tracer | None:

@@ -55,7 +55,7 @@ def _as_tensor(leaf: Nest, dtype: DType, like: Nest = None) -> Tensor:
     return FILL(operand(leaf), shape=shape, dtype=dtype, place=place)
 
 
-def _truth(pred: Nest) -> Tensor:
+def truth(pred: Nest) -> Tensor:
     """Return a condition as a 0-d boolean tensor."""
     if not is_tensor(pred):
         return _as_tensor(bool(pred), dtypes.bool)
@@ -151,7 +151,7 @@ def cond(
     known, parent = _known(pred), modes.tracer
     if known is not None or parent is None:
         return true_fn() if known else false_fn()
-    pred = snapshot(parent.value_of(_truth(pred)))
+    pred = snapshot(parent.value_of(truth(pred)))
     branches = [_Branch(parent, true_fn), _Branch(parent, false_fn)]
     regions = [branch.region for branch in branches]
     nests = reconcile() if reconcile else [branch.nest for branch in branches]
@@ -226,7 +226,7 @@ class _Loop:
 
     def __init__(self, parent: Tracer, pred: Tensor, variables: Nest) -> None:
         self._parent = parent
-        self._flag = _Carried(_truth(pred))
+        self._flag = _Carried(truth(pred))
         self._nest: Nest = mapped(
             lambda x: _Carried(x) if is_tensor(x) or isinstance(x, NUMBERS) else x, apart(variables)
         )
@@ -291,7 +291,7 @@ class _Loop:
             new = apart(_next_round(body, self._variables("given")))
             self._nest = joined(lambda a, b: self._join(region, a, b), self._nest, new)
             if self._settled:
-                self._flag.result = _truth(test(*self._variables("result")))
+                self._flag.result = truth(test(*self._variables("result")))
                 for carried in self._carried()[: -len(self._cells) or None]:
                     carried.result = region.kept(carried.result)
         self._take_cells(region)

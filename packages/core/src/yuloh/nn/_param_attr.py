@@ -115,9 +115,10 @@ def make_parameter(
         )
     usual = Constant() if is_bias or not kind.inexact else XavierUniform()
     everywhere = defaults.bias if is_bias else defaults.weight
-    (attr.initializer or everywhere or default_initializer or usual)(parameter, None)
+    initializer = attr.initializer or everywhere or default_initializer or usual
+    initializer(parameter, None)
     if program is not None:
-        program.keep(parameter)
+        program.keep(parameter, lambda values: initializer(values, None))
     return parameter
 
 

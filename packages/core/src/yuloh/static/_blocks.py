@@ -167,4 +167,4 @@ class Variable(Tensor, metaclass=_EveryTensor):
         finish(self, made.name).stop_gradient = stop_gradient
         if persistable:
             self.persistable = True
-            block.program._tracer.keep(self)
+            block.program._tracer.keep(self, Tensor.zero_)

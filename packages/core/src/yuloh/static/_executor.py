@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+import warnings
 import weakref
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Literal, TypeAlias, overload
@@ -25,6 +26,7 @@ from yuloh._tensor import Tensor
 from yuloh.device import synchronize
 from yuloh.static._program import Program, default_main_program
 from yuloh.static._scopes import Scope, scope_or_global
+from yuloh.static._state import start_afresh
 from yuloh.static._strategy import CompiledProgram
 
 Feed: TypeAlias = Mapping[str, TensorData]
@@ -47,6 +49,21 @@ def _fed(name: str, value: Value, data: TensorData, place: Place) -> Tensor:
             f"the feed {name!r} must be {declared.dtype.label}, not {tensor.dtype.label}"
         )
     return tensor
+
+
+def _feed_for(program: Program, feed: Feed | Sequence[Feed] | None) -> Feed:
+    """Return the part of `feed` that `program` has inputs for."""
+    if isinstance(feed, list | tuple) and len(feed) == 1:  # a feed for each device
+        [feed] = feed
+    if not isinstance(feed, Mapping | None):
+        raise TypeError(f"feed must be a dict from names to arrays, not {type(feed).__name__}")
+    known = {name: data for name, data in (feed or {}).items() if name in program._feeds}
+    if unknown := [name for name in feed or {} if name not in known]:
+        warnings.warn(
+            f"run: the program has no input {unknown[0]!r}; it has {list(program._feeds)}",
+            stacklevel=4,
+        )
+    return known
 
 
 def _variables(program: Program, fetches: object) -> list[Tensor]:
@@ -92,10 +109,6 @@ class Executor:
     def _prepared(
         self, program: Program, names: Sequence[str], outputs: list[Value], prune: bool
     ) -> _Run:
-        if unknown := [name for name in names if name not in program._feeds]:
-            raise ValueError(
-                f"the program has no input {unknown[0]!r}; it has {list(program._feeds)}"
-            )
         tracer, inputs = program._tracer, [program._feeds[name] for name in names]
         cache = self._kept.get(program)
         if cache is None:
@@ -103,6 +116,8 @@ class Executor:
         writes = sum(stand_in.version for _, stand_in in tracer.captured.values())
         key: Hashable = (len(tracer.nodes), program._revision, writes, prune, *inputs, 0, *outputs)
         if key not in cache:
+            if writes and program._startup is not None:
+                program._startup._begun[id(program)] = program
             if prune:
                 program = program.clone()
                 program._leave_out("update")
@@ -113,7 +128,7 @@ class Executor:
     def run(
         self,
         program: Program | CompiledProgram | None = ...,
-        feed: Feed | None = ...,
+        feed: Feed | Sequence[Feed] | None = ...,
         fetch_list: Fetches | None = ...,
         feed_var_name: str = ...,
         fetch_var_name: str = ...,
@@ -126,7 +141,7 @@ class Executor:
     def run(
         self,
         program: Program | CompiledProgram | None = ...,
-        feed: Feed | None = ...,
+        feed: Feed | Sequence[Feed] | None = ...,
         fetch_list: Fetches | None = ...,
         feed_var_name: str = ...,
         fetch_var_name: str = ...,
@@ -140,7 +155,7 @@ class Executor:
     def run(
         self,
         program: Program | CompiledProgram | None = None,
-        feed: Feed | None = None,
+        feed: Feed | Sequence[Feed] | None = None,
         fetch_list: Fetches | None = None,
         feed_var_name: str = "feed",  # noqa: ARG002
         fetch_var_name: str = "fetch",  # noqa: ARG002
@@ -151,17 +166,19 @@ class Executor:
     ) -> list[HostArray] | list[Tensor]:
         """Do the program's writes, and return the values of `fetch_list`: tensors or their names.
 
-        With `use_prune` optimizers do not step, unless `fetch_list` has the empty list of operators
-        that `minimize` returned. Programs are always cached, and feeds and fetches pass through no
-        variable, so `use_program_cache` and the two `_var_name`s change nothing.
+        Running a startup program after some training starts that training afresh. With `use_prune`
+        optimizers do not step, unless `fetch_list` has the empty list of operators that `minimize`
+        returned. Programs are always cached, and feeds and fetches pass through no variable, so
+        `use_program_cache` and the two `_var_name`s change nothing.
         """
         if isinstance(program, CompiledProgram):
             program = program._program
         if not isinstance(program, Program | None):
             raise TypeError(f"program must be a Program, not {type(program).__name__}")
-        if not isinstance(feed, Mapping | None):
-            raise TypeError(f"feed must be a dict from names to arrays, not {type(feed).__name__}")
-        program, feed = program or default_main_program(), feed or {}
+        program, scope = program or default_main_program(), scope_or_global(scope)
+        feed = _feed_for(program, feed)
+        if program._begun:
+            start_afresh([begun._tracer for begun in program._begun.values()], scope)
         fetches = () if fetch_list is None else fetch_list
         with tracing(program._tracer):
             dense, outlines = flatten(_variables(program, fetches))
@@ -172,7 +189,7 @@ class Executor:
         run = self._prepared(program, list(feed), outputs, use_prune and not steps)
         with tracing(None):
             args = [_fed(name, program._feeds[name], x, self.place) for name, x in feed.items()]
-            results = unflatten(run(args, scope_or_global(scope)), outlines)
+            results = unflatten(run(args, scope), outlines)
             return [result.numpy() for result in results] if return_numpy else results
 
     def train_from_dataset(

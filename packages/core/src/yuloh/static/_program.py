@@ -9,7 +9,7 @@ import weakref
 from collections.abc import Iterator, Mapping, MutableMapping, Sequence
 from typing import Final, Literal, TypeAlias, cast
 
-from yuloh._array.dims import open_dim
+from yuloh._array.dims import is_open, open_dim
 from yuloh._array.dtypes import DTypeLike, as_dtype, default_float
 from yuloh._array.places import PlaceLike, as_place
 from yuloh._array.protocol import HostArray, array_type
@@ -61,13 +61,19 @@ class Program:
         self._feeds: dict[str, Value] = {}
         self._seed = 0
         self._revision = 0  # the number of times that its nodes were rewritten
+        self._startup: Program | None = None
+        # Of the programs whose startup program this is, those that a run has let write state.
+        self._begun: weakref.WeakValueDictionary[int, Program] = weakref.WeakValueDictionary()
         _programs[id(self)] = self
 
     # Adding variables.
 
     def _add_feed(self, name: str, shape: Sequence[int | None], dtype: DTypeLike) -> Tensor:
-        if name in self._feeds:
-            raise ValueError(f"the program has an input called {name!r} already")
+        if (known := self._feeds.get(name)) is not None:  # as when a notebook's cell runs again
+            declared = tuple(-1 if is_open(n) else n for n in known.shape)
+            if (declared, known.type.dtype) != (_lengths(shape), as_dtype(dtype)):
+                raise ValueError(f"the program has an input called {name!r} already: {known.type}")
+            return self._tracer.names[name]
         dims = tuple(open_dim() if n == -1 else n for n in _lengths(shape))
         tensor = self._tracer.input(array_type(dims, as_dtype(dtype), as_place(None)))
         tensor.name = name
@@ -85,7 +91,7 @@ class Program:
         with at_once():
             tensor = full(lengths, value, dtype, device=place)
         tensor.name, tensor.persistable = name, True
-        self._tracer.keep(tensor)
+        self._tracer.keep(tensor, lambda values: values.fill_(value))
         return tensor
 
     # Looking into it.
@@ -213,7 +219,7 @@ class Program:
         """
         twin = Program()
         twin._tracer.go_on_from(self._tracer).nodes.extend(self._tracer.nodes)
-        twin._feeds, twin._seed = dict(self._feeds), self._seed
+        twin._feeds, twin._seed, twin._startup = dict(self._feeds), self._seed, self._startup
         if for_test:
             twin._leave_out("update", "mode")
         return twin
@@ -337,6 +343,7 @@ class _Current(threading.local):
 
 _MAIN: Final = Program()
 _STARTUP: Final = Program()
+_MAIN._startup = _STARTUP
 _current: Final = _Current()
 
 
@@ -356,7 +363,7 @@ def default_main_program() -> Program:
 
 
 def default_startup_program() -> Program:
-    """Return the program to run first. It is empty: parameters get their values when made."""
+    """Return the program to run first. Running it after some training starts that afresh."""
     return _current.startup
 
 
@@ -385,6 +392,8 @@ def program_guard(main_program: Program, startup_program: Program | None = None)
             raise TypeError(f"program_guard: expected a Program, not {type(program).__name__}")
     before = _current.main, _current.startup
     _current.main, _current.startup = main_program, startup_program or _current.startup
+    if startup_program is not None or main_program._startup is None:
+        main_program._startup = _current.startup
     if startup_program is not None:
         main_program._tracer.shared = startup_program._tracer.persistent
     try:

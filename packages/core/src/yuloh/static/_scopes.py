@@ -17,6 +17,7 @@ from yuloh._engine.views import detached
 from yuloh._ops.creation import to_tensor, zeros
 from yuloh._tensor import Tensor
 from yuloh._tensor.copying import take_over
+from yuloh._tensor.size import Size
 
 
 @contextlib.contextmanager
@@ -26,6 +27,13 @@ def at_once() -> Iterator[None]:
         yield
 
 
+class _CallableSize(Size):
+    __slots__ = ()
+
+    def __call__(self) -> list[int]:
+        return list(self)
+
+
 class DenseTensor(Tensor):
     """The values of a variable in a scope. A parameter's share its memory."""
 
@@ -33,6 +41,11 @@ class DenseTensor(Tensor):
         with at_once():
             take_over(self, zeros([0]) if values is None else detached(values))
         self._has_fixed_type = values is not None
+
+    @property
+    def shape(self) -> _CallableSize:
+        """The length of each axis. It may be called, since in Paddle it is a method."""
+        return _CallableSize(super().shape)
 
     def set(self, array: HostArray | Tensor, place: PlaceLike | None = None) -> None:
         """Copy `array` in. A parameter keeps its shape, dtype and place."""

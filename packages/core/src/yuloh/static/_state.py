@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import cast
 
 from yuloh._array.protocol import HostArray
@@ -12,6 +12,7 @@ from yuloh._engine.programs import ProgramTracer
 from yuloh._ops.creation import to_tensor
 from yuloh._tensor import Tensor
 from yuloh.optimizer import Optimizer
+from yuloh.optimizer._state import State
 from yuloh.static._scopes import Scope, at_once
 
 
@@ -56,3 +57,18 @@ def assign_state(
             warnings.warn(f"the program has no state called {unknown}", stacklevel=3)
         for name, new in news.items():
             write(scope.holder(state[name]), new)
+
+
+def start_afresh(tracers: Sequence[ProgramTracer], scope: Scope) -> None:
+    """Give the state of some programs first values again: its own, and then its optimizers'."""
+    starts = {key: pair for tracer in tracers for key, pair in tracer.starts.items()}
+    with at_once():
+        for tensor, start in starts.values():
+            start(scope.holder(tensor) if tensor.persistable else tensor)
+        for optimizer in (each for tracer in tracers for each in optimizers_of(tracer)):
+            for state in optimizer._states.values():
+                param, mastered = scope.holder(state.param), state.master is not None
+                new = State(param, state.slots, mastered, None, optimizer._slot_layout)
+                first = new.saved(spread=False)
+                for name, tensor in state.saved(spread=False).items():
+                    write(scope.holder(tensor), first[name])

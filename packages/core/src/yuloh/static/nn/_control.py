@@ -68,7 +68,7 @@ def cond(
 
 
 def _first_that_holds(
-    pairs: Sequence[tuple[Callable[[], Tensor | bool], Branch[T]]], default: Branch[T] | None
+    pairs: Sequence[tuple[Tensor | bool, Branch[T]]], default: Branch[T] | None
 ) -> T:
     if not pairs:
         raise ValueError("there are no branches")
@@ -77,14 +77,25 @@ def _first_that_holds(
     if default is None:
         pairs, default = pairs[:-1], pairs[-1][1]
     _check_callable(default=default)
+    tests, functions = [test for test, _ in pairs], [*(fn for _, fn in pairs), default]
 
-    def choose(start: int) -> T:
-        if start == len(pairs):
-            return default()
-        test, function = pairs[start]
-        return cast(T, control.cond(test(), function, functools.partial(choose, start + 1)))
+    def choose(start: int, stop: int) -> T:
+        """Pick among these functions by halves, so that many branches do not nest deeply."""
+        if stop - start == 1:
+            return functions[start]()
+        middle = (start + stop) // 2
+        earlier = functools.reduce(_either, tests[start:middle])
+        halves = (lambda: choose(start, middle)), (lambda: choose(middle, stop))
+        return cast(T, control.cond(earlier, *halves))
 
-    return choose(0)
+    return choose(0, len(functions))
+
+
+def _either(a: Tensor | bool, b: Tensor | bool) -> Tensor | bool:
+    if isinstance(a, Tensor) and isinstance(b, Tensor):
+        return control.truth(a) | control.truth(b)
+    known, other = (b, a) if isinstance(a, Tensor) else (a, b)
+    return known or other
 
 
 @public
@@ -94,8 +105,7 @@ def case(
     name: str | None = None,
 ) -> T:
     """Call the function of the first condition that holds, or else `default`, or else the last."""
-    pairs = [(functools.partial(lambda x: x, pred), fn) for pred, fn in pred_fn_pairs]
-    return _named(_first_that_holds(pairs, default), name)
+    return _named(_first_that_holds(pred_fn_pairs, default), name)
 
 
 @public
@@ -116,7 +126,7 @@ def switch_case(
     if len(set(numbers)) < len(numbers) or not all(isinstance(n, int) for n in numbers):
         raise ValueError(f"the branches need different integers, not {numbers}")
     numbered.sort(key=lambda pair: pair[0])
-    pairs = [(functools.partial(lambda n: branch_index == n, n), fn) for n, fn in numbered]
+    pairs = [(branch_index == n, fn) for n, fn in numbered]
     return _named(_first_that_holds(pairs, default), name)
 
 
