@@ -187,7 +187,8 @@ class Lowering(Tracer):
         args = tuple(_stamped(self.value_of(x), x._type.spec, x._type.weak) for x in args)
         attrs = {k: CPU if isinstance(v, Place) else v for k, v in attrs.items()}
         key = (op, *((x._data, x._type) for x in args), *attrs.items())
-        values = self._done.get(key)
+        # Each reading of a tensor as lengths has unknowns of its own, which its rule must bind.
+        values = None if op.name == "read_lengths" else self._done.get(key)
         if values is None:
             recursive = isinstance(op, Elementwise) and [c.op for c in self.calls].count(op) > 3
             self.calls.append(Call(op, specs))
