@@ -11,6 +11,7 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Final, NoReturn, TypeAlias, cast
 
 from yuloh._array.protocol import ArrayType, array_type
+from yuloh._engine.backend import Types
 from yuloh._engine.backward import ancestors, backpropagate
 from yuloh._engine.compound import flatten, unflatten
 from yuloh._engine.execution import Executable
@@ -148,9 +149,14 @@ class Differential(Op):
             )
         return seeds, grads
 
-    def attach(self, results: Tensors, kept: Tensors, edges: Edges) -> None:
-        """Make this the history of `results`, which a run gave for the symbolic outputs."""
-        types = tuple([self.tracer.types[node] for node in self.targets])
+    def attach(
+        self, results: Tensors, kept: Tensors, edges: Edges, types: Types | None = None
+    ) -> None:
+        """Make this the history of `results`, which a run gave for the symbolic outputs.
+
+        `types` are those that the targets had in that run, where the trace may have open lengths.
+        """
+        types = types or tuple([self.tracer.types[node] for node in self.targets])
         edges = tuple([e if used else None for e, used in zip(edges, self.reaches, strict=True)])
         call = Call(self, (), {}, edges, types, tuple([y._type for y in results]))
         call.extra = kept
@@ -231,7 +237,8 @@ class _Pass:
             known = (*args, *results[self._dense :])
             edges = (*call.edges, *(fresh(seed)._node for seed in seeds))
             tracked = tuple([results[i] for i in self._live])
-            self._next.attach(tracked, tuple([known[i] for i in self._kept]), edges)
+            types = (*call.types, *(seed._type for seed in seeds))
+            self._next.attach(tracked, tuple([known[i] for i in self._kept]), edges, types)
         grads: list[Tensor | None] = [None] * self._count
         for position, grad in zip(self._positions, unflatten(results, self._outlines), strict=True):
             grads[position] = grad
