@@ -349,8 +349,10 @@ def test_static_functions_nest():
 def test_input_spec_checks_arguments():
     f = whole(lambda x, n: x * n, input_spec=[InputSpec([None, 3])])
     check(f(n=2, x=tensor()), 2 * X)
-    with pytest.raises(ValueError, match=r"'x' must have shape \[-1, 3\], not \[3, 2\]"):
-        f(tensor(X.T), 2)
+    with pytest.warns(UserWarning, match=r"'x' must have shape \[-1, 3\], not \[3, 2\]"):
+        check(f(tensor(X.T), 2), 2 * X.T)
+    with pytest.raises(ValueError, match=r"'x' must have shape \[-1, 3\], not \[3\]"):
+        f(tensor(X[0]), 2)
     with pytest.raises(ValueError, match="must be float32, not float64"):
         f(tensor(X.astype("float64")), 2)
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -14,7 +16,8 @@ from yuloh.nn import Layer
 from yuloh.static import InputSpec, Program, data, program_guard
 
 
-def _mismatch(spec: object, value: object) -> str | None:
+def _mismatch(spec: object, value: object, *, lengths: bool) -> str | None:
+    inner = functools.partial(_mismatch, lengths=lengths)
     if isinstance(spec, Tensor):
         spec = InputSpec.from_tensor(spec)
     if isinstance(spec, InputSpec):
@@ -22,18 +25,19 @@ def _mismatch(spec: object, value: object) -> str | None:
             return f"must be a tensor, not {type(value).__name__}"
         found = InputSpec(list(value.shape), value.dtype)
         pairs = zip(spec.shape, found.shape, strict=False)
-        if len(spec.shape) != len(found.shape) or any(n not in (-1, m) for n, m in pairs):
+        differs = lengths and any(n not in (-1, m) for n, m in pairs)
+        if differs or len(spec.shape) != len(found.shape):
             return f"must have shape {list(spec.shape)}, not {list(found.shape)}"
         if spec.dtype is not found.dtype:
             return f"must be {spec.dtype.label}, not {found.dtype.label}"
     elif isinstance(spec, Mapping):
         if not (isinstance(value, Mapping) and spec.keys() <= value.keys()):
             return f"must be a dict with the keys {list(spec)}"
-        return next(filter(None, (_mismatch(part, value[key]) for key, part in spec.items())), None)
+        return next(filter(None, (inner(part, value[key]) for key, part in spec.items())), None)
     elif isinstance(spec, list | tuple) and any(isinstance(x, InputSpec) for x in leaves(spec)):
         if not (isinstance(value, list | tuple) and len(value) >= len(spec)):
             return f"must be a list of {len(spec)} items"
-        return next(filter(None, map(_mismatch, spec, value)), None)
+        return next(filter(None, map(inner, spec, value)), None)
     return None
 
 
@@ -41,13 +45,16 @@ def check_arguments(
     function: Callable[..., object], specs: Sequence[object], args: Sequence[object],
     kwargs: Mapping[str, object],
 ) -> None:  # fmt: skip
-    """Refuse arguments that are not as `specs` describes the first few."""
+    """Refuse arguments that are not as `specs` describes the first few; warn of other lengths."""
     bound = inspect.signature(function).bind(*args, **kwargs)
     bound.apply_defaults()
     names = [*bound.arguments, *[""] * len(specs)]
     for name, spec, value in zip(names, specs, bound.args, strict=False):
-        if problem := _mismatch(spec, value):
+        if problem := _mismatch(spec, value, lengths=False):
             raise ValueError(f"to_static: by input_spec, the argument {name!r} {problem}")
+        if problem := _mismatch(spec, value, lengths=True):
+            message = f"to_static: for an export by input_spec, the argument {name!r} {problem}"
+            warnings.warn(message, stacklevel=4)
 
 
 @dataclass(frozen=True)

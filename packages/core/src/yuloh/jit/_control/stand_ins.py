@@ -11,11 +11,11 @@ from yuloh._array import dtypes
 from yuloh._array.callers import user_line
 from yuloh._array.dims import deferred, is_open
 from yuloh._array.places import as_place
-from yuloh._engine.basics import FILL, as_type
+from yuloh._engine.basics import FILL, as_type, copy
 from yuloh._engine.elementwise import operand
 from yuloh._engine.modes import modes
 from yuloh._engine.tensor import shape_of
-from yuloh._engine.views import reshaped
+from yuloh._engine.views import detached, reshaped
 from yuloh._ops.growing_lists import TensorArray
 from yuloh._tensor import Tensor
 from yuloh.jit._tracing.effects import Effects
@@ -131,6 +131,27 @@ def _extreme(pick: Callable[..., Any]) -> Callable[..., Any]:
     return extreme
 
 
+def _stays_a_tensor(value: object) -> bool:
+    # A static function must give Python's own numbers, but an export has only tensors.
+    return _is_undecided(value) and (current.watch is None or current.watch.effects is None)
+
+
+def _item(x: Tensor, *index: int) -> Tensor:
+    flat = reshaped(x, (x._type.size,)) if len(index) == 1 else x
+    return reshaped(copy(detached(flat[index])), ())
+
+
+def values_of(method: MethodType) -> Callable[..., object]:
+    """Return a tensor's method, or for `item` and `numpy` in an export one that gives a tensor."""
+    x = method.__self__
+    if isinstance(x, Tensor) and _stays_a_tensor(x):
+        if method.__func__ is Tensor.item:
+            return functools.partial(_item, x)
+        if method.__func__ is Tensor.numpy:
+            return lambda: copy(detached(x))
+    return method
+
+
 def _number(kind: type) -> Callable[..., Any]:
     def convert(*args: Any, **kwargs: Any) -> Any:
         value: Any = args[0] if len(args) == 1 else None
@@ -138,8 +159,7 @@ def _number(kind: type) -> Callable[..., Any]:
             return (
                 value * 1.0 if kind is float else value if value.integral else deferred(int, value)
             )
-        # A static function must give Python's own number, but an export has only tensors.
-        if _is_undecided(value) and (current.watch is None or current.watch.effects is None):
+        if _stays_a_tensor(value):
             dtype = {bool: dtypes.bool, int: dtypes.int64, float: dtypes.default_float()}[kind]
             return reshaped(as_type(as_tensor(value), dtype), ())
         return kind(*args, **kwargs)
