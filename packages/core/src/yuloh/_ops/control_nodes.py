@@ -9,20 +9,21 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Final
+from typing import TYPE_CHECKING, Final, cast
 
 from yuloh._array.dims import Dim, open_dim, resolve, unknowns
 from yuloh._array.protocol import ArrayType, Spec
 from yuloh._array.shapes import Shape
-from yuloh._engine.basics import copy
-from yuloh._engine.graph import Graph
+from yuloh._engine.basics import CAST, copy
+from yuloh._engine.graph import Graph, GraphNode, Value
 from yuloh._engine.modes import Attrs, Tensors, grad_mode, intercepting, modes
 from yuloh._engine.op import Primitive
 from yuloh._engine.routines import Needs, Routine
 from yuloh._engine.tape import Call, Grads
 from yuloh._engine.tensor import shape_of, to_host, types_of
-from yuloh._engine.views import as_attrs
+from yuloh._engine.views import as_attrs, detached
 from yuloh._ops.nn.loops import Loop, gradients
+from yuloh._ops.slicing import CONCAT, sliced
 
 if TYPE_CHECKING:
     from yuloh._tensor import Tensor
@@ -143,8 +144,57 @@ def _while_rule(*types: ArrayType, body: Graph, count: int, **_: object) -> list
     return [Spec(shape, type.dtype) for shape, type in zip(shapes[:count], types, strict=False)]
 
 
+def _passed_through(node: GraphNode, value: Value) -> Value | None:
+    """Return the result of `node` that is `value` with rows added, if it has no other use."""
+    position = node.inputs.index(value)
+    if node.op is COND and position:
+        branches = cast("tuple[Graph, ...]", node.attrs["branches"])
+        ends = {_extended_to(branch, position - 1) for branch in branches}
+    elif node.op is WHILE and _is_log(position, **node.attrs):  # type: ignore[arg-type]  # its own
+        ends = {position}
+    else:
+        appends = node.op is CONCAT and node.attrs["axis"] == position == 0
+        copies = node.op is CAST and node.attrs["dtype"] is value.type.dtype
+        ends = {0 if appends or copies else None}
+    end = ends.pop()
+    return None if ends or end is None else node.outputs[end]
+
+
+def _extended_to(graph: Graph, position: int) -> int | None:
+    """Return which output is an input with rows added, if nothing else depends on that input."""
+    chain = [graph.inputs[position]]
+    for node in graph.nodes:
+        if uses := sum(value in chain for value in node.inputs):
+            follows = uses == 1 and chain[-1] in node.inputs
+            if not follows or (result := _passed_through(node, chain[-1])) is None:
+                return None
+            chain.append(result)
+    if [value for value in graph.outputs if value in chain] != chain[-1:]:
+        return None
+    lengths = set(unknowns(chain[0].shape[:1]))
+    if not lengths:
+        return None
+    others = [*graph.inputs, *(value for node in graph.nodes for value in node.outputs)]
+    lengths |= {n for value in chain for n in unknowns(value.shape[:1])}
+    mentions = [value.shape[value in chain :] for value in others]
+    mentions += [tuple(node.attrs.values()) for node in graph.nodes]
+    return graph.outputs.index(chain[-1]) if lengths.isdisjoint(unknowns(tuple(mentions))) else None
+
+
+def _is_log(position: int, test: Graph, body: Graph, count: int) -> bool:
+    """Return whether a loop only adds rows to a carried value, and never looks at it."""
+    value = test.inputs[position]
+    unread = not test.nodes and value not in test.outputs
+    return position < count and unread and _extended_to(body, position) == position
+
+
 def _while(*args: Tensor, test: Graph, body: Graph, count: int) -> Tensors:
-    carried, constants, step = args[:count], args[count:], Routine.of(body)
+    # The rounds get no rows of a log, and what they add is joined once. Carrying all of it would
+    # take time, and for gradients memory, that grows with the square of the number of rounds.
+    logs = {at: [args[at]] for at in range(count) if _is_log(at, test, body, count)}
+    blanks = {at: detached(sliced(args[at], 0, 0, 0)) for at in logs}
+    carried = tuple(blanks.get(at, x) for at, x in enumerate(args[:count]))
+    constants, step = args[count:], Routine.of(body)
     flag = test.inputs.index(test.outputs[0]) if test.outputs[0] in test.inputs else None
     steady = True
     while True:
@@ -152,8 +202,13 @@ def _while(*args: Tensor, test: Graph, body: Graph, count: int) -> Tensors:
         with grad_mode(False):
             pred = Routine.of(test)(given, compiled=steady)[0] if flag is None else given[flag]
         if not holds(pred):
-            return carried
-        before, carried = carried, step(given, compiled=steady)
+            return tuple(
+                CONCAT(*logs[at], axis=0) if at in logs else x for at, x in enumerate(carried)
+            )
+        results = step(given, compiled=steady)
+        for at, parts in logs.items():
+            parts.append(results[at])
+        before, carried = carried, tuple(blanks.get(at, y) for at, y in enumerate(results))
         steady = all(shape_of(x) == shape_of(y) for x, y in zip(before, carried, strict=True))
 
 

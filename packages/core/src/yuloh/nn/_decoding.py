@@ -10,7 +10,7 @@ from typing import Final, Literal, NamedTuple, Self, overload
 from yuloh._array import dtypes
 from yuloh._engine.basics import as_type, copy
 from yuloh._engine.modes import grad_mode, modes
-from yuloh._engine.tensor import shape_of, to_host
+from yuloh._engine.tensor import shape_of
 from yuloh._engine.views import reshaped, stretched
 from yuloh._nests import Nest, leaves, map_structure
 from yuloh._ops.comparison import WHERE
@@ -21,11 +21,11 @@ from yuloh._ops.nn.sequences import gather_tree
 from yuloh._ops.nn.softmax import log_softmax
 from yuloh._ops.reduction import widened
 from yuloh._ops.shaping import swapped
-from yuloh._ops.slicing import stack
 from yuloh._ops.sorting import topk
 from yuloh._tensor import Tensor
 from yuloh.nn._layer import Layer
 from yuloh.nn._recurrent import where_rows
+from yuloh.nn._stepping import stepped
 
 __all__ = ["BeamSearchDecoder", "dynamic_decode"]
 
@@ -203,11 +203,10 @@ def _decoded(
 ) -> tuple[Nest, Nest, Tensor]:
     inputs, states, finished = decoder.initialize(inits)
     lengths = full(shape_of(finished), 0, dtypes.int64, device=finished.place)
-    steps: list[Nest] = []
-    while not steps or not (
-        to_host(finished).all() or (last_step is not None and len(steps) > last_step)
-    ):
-        time = full([1], len(steps), dtypes.int64, device=finished.place)
+
+    def step(
+        time: Tensor, finished: Tensor, lengths: Tensor, inputs: Nest, states: Nest
+    ) -> tuple[Nest, list[Nest]]:
         outputs, after, inputs, ends = decoder.step(time, inputs, states, **kwargs)
         if decoder.tracks_own_finished:
             lengths = getattr(after, "lengths", lengths)
@@ -215,9 +214,15 @@ def _decoded(
             lengths, ends = lengths + as_type(~finished, dtypes.int64), ends | finished
             if impute:
                 after = map_structure(functools.partial(where_rows, finished), states, after)
-        states, finished = after, ends
-        steps.append(outputs)
-    stacked = map_structure(lambda *parts: stack(parts), *steps)
+        return outputs, [time + 1, ends, lengths, inputs, after]
+
+    def goes_on(time: Tensor, finished: Tensor, *_: Nest) -> Tensor:
+        return ~finished.all() if last_step is None else ~finished.all() & (time <= last_step)
+
+    time = full([1], 0, dtypes.int64, device=finished.place)
+    stacked, (_, _, lengths, _, states) = stepped(
+        step, goes_on, time, finished, lengths, inputs, states
+    )
     with contextlib.suppress(NotImplementedError):
         stacked, states = decoder.finalize(stacked, states, lengths)
     return stacked, states, lengths

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Final, Literal, TypeAlias, cast, get_args
 
 from yuloh._array import dtypes
-from yuloh._array.dims import differ
+from yuloh._array.dims import differ, is_open
 from yuloh._engine.basics import as_type
 from yuloh._engine.errors import check_choice
 from yuloh._engine.public import public
@@ -16,11 +16,13 @@ from yuloh._engine.tensor import is_tensor, shape_of
 from yuloh._engine.views import reshaped
 from yuloh._nests import Nest, leaves, map_structure
 from yuloh._ops.comparison import WHERE
-from yuloh._ops.creation import POSITIONS
+from yuloh._ops.creation import POSITIONS, full
+from yuloh._ops.lookup import GATHER, in_range
 from yuloh._ops.nn.dropouts import dropout
 from yuloh._ops.nn.formulas import check_axes, column, within
 from yuloh._ops.nn.loops import frames
 from yuloh._ops.nn.recurrence import GATES, Mode, cell_sweep
+from yuloh._ops.repeating import flip
 from yuloh._ops.shaping import swapped
 from yuloh._ops.slicing import concat, stack
 from yuloh._tensor import Tensor
@@ -37,6 +39,7 @@ from yuloh.nn._containers import LayerList
 from yuloh.nn._conventions import blamed, settings
 from yuloh.nn._layer import Layer
 from yuloh.nn._param_attr import ParamAttrLike
+from yuloh.nn._stepping import stepped
 
 __all__ = ["GRU", "LSTM", "RNN", "BiRNN", "SimpleRNN"]
 
@@ -85,6 +88,10 @@ def _swept_by(
     return _swept(cast(GatedCell, list(layer.children())[way]), x, states, live, bool(way))
 
 
+def _frame(time: Tensor, x: Tensor) -> Tensor:
+    return GATHER(x, time, axis=0)
+
+
 def _is_plain(cell: Layer) -> bool:
     """Return whether calling `cell` would do nothing but the arithmetic of a built-in one."""
     hooked = cell._forward_pre_hooks or cell._forward_post_hooks or "forward" in vars(cell)
@@ -116,13 +123,30 @@ def rnn(
         raise ValueError("the sequence has no time steps")
     if states is None:
         states = cast(RNNCellBase, cell).get_initial_states(first, batch_dim_idx=1)
+
+    def advanced(step: Nest, rows: Tensor | None, states: Nest) -> tuple[Nest, Nest]:
+        output, after = cell(step, states, **kwargs)
+        if rows is not None:
+            after = map_structure(functools.partial(where_rows, rows), after, states)
+        return output, after
+
+    if is_open(length := shape_of(first)[0]):
+
+        def in_graph(done: Tensor, states: Nest) -> tuple[Nest, list[Nest]]:
+            time = -done + (length - 1) if is_reverse else done
+            now = functools.partial(_frame, in_range(time, length, "the time step"))
+            rows = None if live is None else now(live)
+            output, after = advanced(map_structure(now, inputs), rows, states)
+            return output, [done + 1, after]
+
+        start = full([], 0, dtypes.int64, device=first.place)
+        outputs, (_, states) = stepped(in_graph, lambda done, _: done < length, start, states)
+        return map_structure(lambda y: reorder(flip(y, 0) if is_reverse else y), outputs), states
     steps = map_structure(lambda x: iter(frames(x)[::order]), inputs)
     found = []
-    for time in range(shape_of(first)[0])[::order]:
-        output, after = cell(map_structure(next, steps), states, **kwargs)
-        if live is not None:
-            after = map_structure(functools.partial(where_rows, live[time]), after, states)
-        states = after
+    for time in range(length)[::order]:
+        rows = None if live is None else live[time]
+        output, states = advanced(map_structure(next, steps), rows, states)
         found.append(output)
     axis = 0 if time_major else 1
     return map_structure(lambda *parts: stack(parts[::order], axis), *found), states
