@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import math
 import weakref
 from collections.abc import Callable, Iterable, Sequence
 from typing import TypeAlias
@@ -12,21 +11,12 @@ import yuloh
 from yuloh import Tensor, extend
 from yuloh.distributed._collectives import all_reduce
 from yuloh.distributed._group import Group
+from yuloh.distributed._rows import flat, pieces, size_of
 from yuloh.distributed._tasks import Task
 from yuloh.distributed._wire import ReduceOp
 from yuloh.extend import shape_of
 
 Bucket: TypeAlias = list[Tensor]
-
-
-def size_of(x: Tensor) -> int:
-    """Return the number of elements."""
-    return math.prod(shape_of(x))
-
-
-def flat(x: Tensor) -> Tensor:
-    """Return the elements in a row."""
-    return extend.reshaped(x, (size_of(x),))
 
 
 def in_buckets(tensors: Iterable[Tensor], limit: float, first: float | None = None) -> list[Bucket]:
@@ -42,15 +32,6 @@ def in_buckets(tensors: Iterable[Tensor], limit: float, first: float | None = No
         if size < (first if first is not None and bucket is buckets[0] else limit):
             unfilled[x.dtype, x.place] = bucket, size
     return buckets
-
-
-def pieces(row: Tensor, likes: Sequence[Tensor]) -> list[Tensor]:
-    """Return views of the start of `row` with the shapes of `likes`."""
-    found, start = [], 0
-    for like in likes:
-        found.append(extend.reshaped(row[start : start + size_of(like)], shape_of(like)))
-        start += size_of(like)
-    return found
 
 
 class Gradients:

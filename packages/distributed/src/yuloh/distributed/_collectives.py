@@ -16,20 +16,13 @@ from yuloh.distributed import _functional as functional
 from yuloh.distributed import _primitives as primitives
 from yuloh.distributed._group import Group, group_or_default
 from yuloh.distributed._pairs import finish_receives
+from yuloh.distributed._rows import flat, size_of
 from yuloh.distributed._tasks import Task, joined, perform
 from yuloh.distributed._wire import ReduceOp, fold_of
 from yuloh.extend import public, shape_of
 
 # One tensor for each rank: in a list, or in one tensor, joined or stacked along its first axis.
 Parts: TypeAlias = Tensor | Sequence[Tensor]
-
-
-def _size(x: Tensor) -> int:
-    return math.prod(shape_of(x))
-
-
-def _row(x: Tensor) -> Tensor:
-    return yuloh.reshape(x, [_size(x)])
 
 
 def _fill(target: Tensor, values: Tensor) -> None:
@@ -49,9 +42,9 @@ def _fit(parts: Parts, like: Tensor, group: Group, what: str) -> list[Tensor]:
     """Return the tensors of `parts`, which must hold as much as `like` for each rank."""
     whole = isinstance(parts, Tensor)
     tensors = [parts] if isinstance(parts, Tensor) else _listed(parts, group, what)
-    wanted = _size(like) * (group.nranks if whole else 1)
+    wanted = size_of(like) * (group.nranks if whole else 1)
     for x in tensors:
-        if x.dtype != like.dtype or extend.differ(_size(x), wanted):
+        if x.dtype != like.dtype or extend.differ(size_of(x), wanted):
             raise ValueError(
                 f"{what} must hold {wanted} elements of {like.dtype.label}"
                 f"{'' if whole else ' in each tensor'}, not {x.dtype.label}{list(shape_of(x))}"
@@ -66,14 +59,14 @@ def _receivers(parts: Parts, likes: Sequence[Tensor]) -> None:
 
 
 def _spread(values: Tensor, targets: Sequence[Tensor]) -> None:
-    row, start = _row(values), 0
+    row, start = flat(values), 0
     for target in targets:
-        _fill(target, row[start : start + _size(target)])
-        start += _size(target)
+        _fill(target, row[start : start + size_of(target)])
+        start += size_of(target)
 
 
 def _in_a_row(tensors: Sequence[Tensor]) -> Tensor:
-    return _row(tensors[0]) if len(tensors) == 1 else yuloh.concat(list(map(_row, tensors)))
+    return flat(tensors[0]) if len(tensors) == 1 else yuloh.concat(list(map(flat, tensors)))
 
 
 def _in_place(
@@ -158,7 +151,7 @@ def _trade(
     """Return the work of sending and receiving these numbers of elements, by rank."""
 
     def work() -> None:
-        row = _in_a_row(sources) if sources else _row(targets[0])[:0]
+        row = _in_a_row(sources) if sources else flat(targets[0])[:0]
         _spread(functional.all_to_all(row, group, sent, received, name), targets)
 
     return work
@@ -175,7 +168,7 @@ def gather(
     """Put every rank's `tensor` in the `gather_list` of rank `dst`, which may start empty."""
     if (group := joined(group)) is None:
         return Task()
-    root, size, targets = functional.position(group, dst, "dst"), _size(tensor), []
+    root, size, targets = functional.position(group, dst, "dst"), size_of(tensor), []
     if group.rank == root:
         if gather_list is None:
             raise ValueError(f"rank {dst} needs a gather_list")
@@ -197,7 +190,7 @@ def scatter(
     """Overwrite each rank's `tensor` with its entry in the `tensor_list` of rank `src`."""
     if (group := joined(group)) is None:
         return Task()
-    root, size, sources = functional.position(group, src, "src"), _size(tensor), []
+    root, size, sources = functional.position(group, src, "src"), size_of(tensor), []
     if group.rank == root:
         if tensor_list is None:
             raise ValueError(f"rank {src} needs a tensor_list")
@@ -249,7 +242,7 @@ def alltoall(
     _receivers(out_tensor_list, sources)
     targets = _listed(out_tensor_list, group, "out_tensor_list")
     _same_dtype([*sources, *targets])
-    sent, received = list(map(_size, sources)), list(map(_size, targets))
+    sent, received = list(map(size_of, sources)), list(map(size_of, targets))
     work = _trade("alltoall", sources, sent, targets, received, group)
     return perform(work, group, sources[0], sync_op)
 

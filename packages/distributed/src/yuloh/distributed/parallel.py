@@ -13,7 +13,7 @@ from typing import Final
 import yuloh
 from yuloh import Tensor, extend, nn
 from yuloh.distributed import _functional as functional
-from yuloh.distributed._buckets import Averaging, Bucket, Watch, flat, in_buckets, pieces
+from yuloh.distributed._buckets import Averaging, Bucket, Watch, in_buckets
 from yuloh.distributed._collectives import broadcast
 from yuloh.distributed._group import (
     Group,
@@ -24,6 +24,7 @@ from yuloh.distributed._group import (
 )
 from yuloh.distributed._job import ParallelEnv
 from yuloh.distributed._objects import gathered
+from yuloh.distributed._rows import flat, pieces
 from yuloh.distributed._wire import ReduceOp
 from yuloh.distributed._wrapping import Wrapper
 from yuloh.extend import shape_of

@@ -9,12 +9,13 @@ from typing import Any, TypeAlias, cast
 
 from yuloh import Tensor, io
 from yuloh.distributed._group import default_group
+from yuloh.distributed._nests import each_tensor
 from yuloh.distributed._objects import broadcasted
 from yuloh.distributed.auto_parallel._array import resharded
 from yuloh.distributed.auto_parallel._mesh import MeshDim, ProcessMesh, checked_mesh
 from yuloh.distributed.auto_parallel._moves import Layout
 from yuloh.distributed.auto_parallel._placements import WHOLE, Shard, stretch
-from yuloh.distributed.auto_parallel._tensors import dtensor_from_local, each_tensor
+from yuloh.distributed.auto_parallel._tensors import dtensor_from_local
 
 ShardDims: TypeAlias = MeshDim | Sequence[MeshDim | None] | None
 

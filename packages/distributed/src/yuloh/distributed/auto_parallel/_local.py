@@ -8,13 +8,13 @@ from typing import Any, TypeAlias
 
 import yuloh
 from yuloh import Tensor, nn
+from yuloh.distributed._nests import each_tensor, items_in
 from yuloh.distributed.auto_parallel._array import layout_of, resharded
 from yuloh.distributed.auto_parallel._mesh import ProcessMesh, checked_mesh
 from yuloh.distributed.auto_parallel._placements import SUMMED, Placement, box
 from yuloh.distributed.auto_parallel._tensors import (
     dtensor_from_local,
     dtensor_to_local,
-    each_tensor,
     layout_for,
 )
 from yuloh.extend import shape_of
@@ -45,17 +45,6 @@ def _placed(results: object, placings: Sequence[Placing | None], who: str) -> ob
     return (
         placed[0] if items is not results else list(placed) if type(items) is list else (*placed,)
     )
-
-
-def _tensors_in(value: object) -> list[Tensor]:
-    found: list[Tensor] = []
-
-    def note(x: Tensor) -> Tensor:
-        found.append(x)
-        return x
-
-    each_tensor(note, value)
-    return found
 
 
 def _varying(all_placements: Iterable[Sequence[Placement] | None]) -> set[int]:
@@ -94,7 +83,7 @@ def local_map(
                 counts = f"{len(args)} arguments and {len(in_placements)} in_placements"
                 raise ValueError(f"local_map: there are {counts}")
             args = tuple(map(expected, args, in_placements))
-        layouts = [layout for x in _tensors_in((args, kwargs)) if (layout := layout_of(x))]
+        layouts = [layout for x in items_in(Tensor, (args, kwargs)) if (layout := layout_of(x))]
         if not layouts:
             return func(*args, **kwargs)
         varying = _varying([*(layout.placements for layout in layouts), *out_placements])

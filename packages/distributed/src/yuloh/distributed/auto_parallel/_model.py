@@ -11,10 +11,11 @@ from typing import Any, Literal, TypeAlias
 
 import yuloh
 from yuloh import Tensor, amp, jit, metric, nn, static
+from yuloh.distributed._nests import each_tensor
 from yuloh.distributed.auto_parallel._array import joined, layout_of, resharded
 from yuloh.distributed.auto_parallel._mesh import get_mesh, world_mesh
 from yuloh.distributed.auto_parallel._strategy import Strategy
-from yuloh.distributed.auto_parallel._tensors import each_tensor, unshard_dtensor
+from yuloh.distributed.auto_parallel._tensors import unshard_dtensor
 from yuloh.distributed.auto_parallel._training import shard_optimizer, stage
 from yuloh.extend import shape_of
 from yuloh.optimizer import Optimizer

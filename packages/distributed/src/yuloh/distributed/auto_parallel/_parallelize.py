@@ -8,12 +8,12 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, TypeVar, overload
 
 from yuloh import Tensor, nn
+from yuloh.distributed._nests import each_tensor
 from yuloh.distributed.auto_parallel._array import layout_of, resharded
 from yuloh.distributed.auto_parallel._loader import ShardDataloader
 from yuloh.distributed.auto_parallel._mesh import ProcessMesh, checked_mesh, world_mesh
 from yuloh.distributed.auto_parallel._moves import Layout
 from yuloh.distributed.auto_parallel._plans import PlanBase
-from yuloh.distributed.auto_parallel._tensors import each_tensor
 from yuloh.distributed.auto_parallel._training import replicate, shard_optimizer, stage
 from yuloh.optimizer import Optimizer
 

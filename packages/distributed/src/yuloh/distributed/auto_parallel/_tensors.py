@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TypeVar, cast
+from typing import cast
 
 import yuloh
 from yuloh import Tensor
@@ -22,7 +22,6 @@ from yuloh.distributed.auto_parallel._placements import (
 from yuloh.extend import Place, eagerly, public, shape_of
 from yuloh.nn import Parameter
 
-T = TypeVar("T")
 _PARAMETER_FIELDS = ("optimize_attr", "regularizer", "do_model_average", "need_clip", "name")
 
 
@@ -181,16 +180,3 @@ def dtensor_to_local(
         )
     piece = piece_of(dist_tensor, layout, arrives)
     return piece.detach() if piece.stop_gradient else piece
-
-
-def each_tensor(function: Callable[[Tensor], Tensor], value: T) -> T:
-    """Return `value` with `function` applied to each tensor in its lists, tuples and dicts."""
-    result: object = value
-    if isinstance(value, Tensor):
-        result = function(value)
-    elif isinstance(value, dict):
-        result = {key: each_tensor(function, item) for key, item in value.items()}
-    elif isinstance(value, list | tuple):
-        items = [each_tensor(function, item) for item in value]
-        result = getattr(type(value), "_make", type(value))(items)
-    return cast(T, result)  # it has the same structure

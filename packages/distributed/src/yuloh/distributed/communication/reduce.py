@@ -1,11 +1,11 @@
 """The ways to combine the values of ranks."""
 
 from yuloh.distributed._collectives import reduce
-from yuloh.distributed._wire import FOLDS, ReduceOp
+from yuloh.distributed._wire import ReduceOp
 
 __all__ = ["ReduceOp", "is_avg_reduce_op_supported", "reduce"]
 
 
 def is_avg_reduce_op_supported() -> bool:
     """Return whether `ReduceOp.AVG` works, which it does on every device."""
-    return "avg" in FOLDS
+    return True

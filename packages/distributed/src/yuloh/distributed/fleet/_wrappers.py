@@ -8,8 +8,9 @@ from typing import Any
 import yuloh
 from yuloh import Tensor, extend, nn
 from yuloh.distributed import _functional as functional
-from yuloh.distributed._buckets import flat, in_buckets, pieces, reduce_gradients
+from yuloh.distributed._buckets import in_buckets, reduce_gradients
 from yuloh.distributed._clipping import any_rank, spread
+from yuloh.distributed._rows import flat, pieces
 from yuloh.distributed._wrapping import Wrapper
 from yuloh.distributed.fleet.base.distributed_strategy import DistributedStrategy
 from yuloh.distributed.fleet.base.topology import HybridCommunicateGroup

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import yuloh
 from yuloh import Tensor, extend
-from yuloh.distributed._saving import Getter, saving
+from yuloh.distributed._saved_tensors import Getter, saving
 from yuloh.distributed.fleet.layers.mpu.random import get_rng_state_tracker
 
 __all__ = ["recompute", "recompute_sequential"]

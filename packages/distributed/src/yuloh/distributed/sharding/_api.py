@@ -9,9 +9,9 @@ from typing import Any, Literal, TypeVar
 
 import yuloh
 from yuloh import Tensor, extend, nn
-from yuloh.distributed._buckets import size_of
 from yuloh.distributed._group import Group, group_or_default
 from yuloh.distributed._objects import gathered
+from yuloh.distributed._rows import size_of
 from yuloh.distributed._wrapping import Loaded, States, Wrapper
 from yuloh.distributed.parallel import share_tensors
 from yuloh.distributed.sharding._optimizer import ShardedOptimizer

@@ -9,17 +9,11 @@ import yuloh
 from yuloh import Tensor, extend, nn
 from yuloh import optimizer as optimizers
 from yuloh.distributed import _functional as functional
-from yuloh.distributed._buckets import (
-    Bucket,
-    Gradients,
-    Watch,
-    in_buckets,
-    reduce_gradients,
-    size_of,
-)
+from yuloh.distributed._buckets import Bucket, Gradients, Watch, in_buckets, reduce_gradients
 from yuloh.distributed._clipping import any_rank, spread
 from yuloh.distributed._group import Group
 from yuloh.distributed._objects import gathered
+from yuloh.distributed._rows import size_of
 from yuloh.distributed.sharding._shards import Shard
 from yuloh.extend import optimizers as surgery
 from yuloh.extend import shape_of

@@ -10,9 +10,9 @@ from typing import Final
 import yuloh
 from yuloh import Tensor, extend, nn
 from yuloh.distributed import _functional as functional
-from yuloh.distributed._buckets import flat, size_of
 from yuloh.distributed._group import Group
-from yuloh.distributed._saving import Getter, outer_saver, saving
+from yuloh.distributed._rows import flat, size_of
+from yuloh.distributed._saved_tensors import Getter, outer_saver, saving
 from yuloh.extend import HostArray, shape_of
 from yuloh.extend.sharded import ShardedWeight
 

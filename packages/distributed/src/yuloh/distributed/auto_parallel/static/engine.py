@@ -12,12 +12,12 @@ from typing import Any
 from yuloh import Tensor, io, metric, nn
 from yuloh.callbacks import Callback
 from yuloh.distributed._group import get_rank
+from yuloh.distributed._nests import each_tensor
 from yuloh.distributed.auto_parallel._array import layout_of, resharded
 from yuloh.distributed.auto_parallel._loader import ShardDataloader
 from yuloh.distributed.auto_parallel._mesh import ProcessMesh, get_mesh, world_mesh
 from yuloh.distributed.auto_parallel._model import DistModel, Mode, as_tuple, plain
 from yuloh.distributed.auto_parallel._strategy import Strategy
-from yuloh.distributed.auto_parallel._tensors import each_tensor
 from yuloh.distributed.auto_parallel._training import replicate
 from yuloh.distributed.checkpoint._loading import load_into
 from yuloh.distributed.checkpoint._saving import save_state_dict

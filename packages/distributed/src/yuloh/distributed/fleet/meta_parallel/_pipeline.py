@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import yuloh
 from yuloh import Tensor, extend
 from yuloh.distributed import _functional as functional
 from yuloh.distributed._group import Group, new_group
+from yuloh.distributed._nests import items_in, mapped
 from yuloh.distributed._objects import broadcasted, received_object, send_object
 from yuloh.distributed.fleet._wrappers import MetaParallel, casting
 from yuloh.distributed.fleet.base.distributed_strategy import DistributedStrategy
@@ -18,8 +19,6 @@ from yuloh.extend import Spec, shape_of
 from yuloh.optimizer import Optimizer
 from yuloh.optimizer.lr import LRScheduler
 
-T = TypeVar("T")
-
 
 class _Blank:
     """What is sent ahead in the place of a tensor."""
@@ -28,24 +27,8 @@ class _Blank:
         self.shape, self.dtype, self.wants_grad = shape_of(x), x.dtype, not x.stop_gradient
 
 
-def _mapped(change: Callable[[T], object], kind: type[T], value: object) -> object:
-    if isinstance(value, kind):
-        return change(value)
-    if isinstance(value, Mapping):
-        return {key: _mapped(change, kind, item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return getattr(value, "_make", type(value))([_mapped(change, kind, x) for x in value])
-    return value
-
-
-def _found(kind: type[T], value: object) -> list[T]:
-    found: list[T] = []
-    _mapped(found.append, kind, value)
-    return found
-
-
 def _tracked(value: object) -> list[Tensor]:
-    return [x for x in _found(Tensor, value) if not x.stop_gradient]
+    return [x for x in items_in(Tensor, value) if not x.stop_gradient]
 
 
 class Turn(NamedTuple):
@@ -110,16 +93,16 @@ class _Link:
         return [x if place == self._place else x.to(self._place) for x in arrived]
 
     def send_on(self, output: object) -> None:
-        send_object(_mapped(_Blank, Tensor, output), self._outlines, self._neighbours[True])
-        self.send(_found(Tensor, output), forward=True)
+        send_object(mapped(_Blank, Tensor, output), self._outlines, self._neighbours[True])
+        self.send(items_in(Tensor, output), forward=True)
 
     def take_input(self) -> object:
         outline = received_object(self._outlines, self._neighbours[False])
-        blanks = _found(_Blank, outline)
+        blanks = items_in(_Blank, outline)
         tensors = dict(zip(blanks, self.receive(blanks), strict=True))
         for blank, x in tensors.items():
             x.stop_gradient = not blank.wants_grad
-        return _mapped(tensors.__getitem__, _Blank, outline)
+        return mapped(tensors.__getitem__, _Blank, outline)
 
 
 class PipelineParallel(MetaParallel):
@@ -213,7 +196,7 @@ class PipelineParallel(MetaParallel):
                 if ends and loss_fn_idx is not None:
                     output = self._layers._loss_fn[loss_fn_idx](output, batches[batch][1])
             if ends:
-                results.append(_mapped(Tensor.detach, Tensor, output))
+                results.append(mapped(Tensor.detach, Tensor, output))
             else:
                 link.send_on(output)
             if trains:
@@ -299,4 +282,4 @@ class PipelineParallel(MetaParallel):
         with yuloh.no_grad():
             results = self._run(data, loss_fn_idx if compute_loss else None)
         found = self._shared_loss(results) if compute_loss else results
-        return _mapped(Tensor.cpu, Tensor, found) if return_host_tensor else found
+        return mapped(Tensor.cpu, Tensor, found) if return_host_tensor else found
