@@ -86,3 +86,11 @@ def test_a_state_dict(repo, site, tmp_path):
     assert [path.name for path in (tmp_path / "mine").iterdir()] == ["net.pdparams"]
     with pytest.raises(ValueError, match="has the SHA-256"):
         hub.load_state_dict_from_url(f"{site}/w-00000000.pdparams", check_hash=True)
+    with pytest.raises(ValueError, match="has the SHA-256"):  # a file that is there is checked too
+        hub.load_state_dict_from_url(f"{site}/w-00000000.pdparams", repo, True, "w.pdparams")
+
+
+def test_two_repositories_with_a_module_of_one_name(repo):
+    other = shutil.copytree(repo, repo.parent / "other")
+    (other / "hub_helper.py").write_text("NUMBER = 50")
+    assert [hub.load(each, "scaled", "local") for each in (repo, other, repo)] == [3, 50, 3]

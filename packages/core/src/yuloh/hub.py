@@ -36,6 +36,7 @@ _SITES: Final = {
     "gitee": ("https://gitee.com/{}/repository/archive/{}.zip", "master"),
 }
 _NAME: Final = r"(?!\.\.?(?:[/:]|$))[\w.-]+"
+_imported: Final[dict[str, Path]] = {}  # the repository that each module came from
 
 
 def _folder(repo_dir: StrPath, source: Source, force_reload: bool) -> Path:
@@ -63,7 +64,9 @@ def _opened(repo_dir: StrPath, source: Source, force_reload: bool) -> Iterator[M
         raise FileNotFoundError(f"{path.parent} has no hubconf.py")
     module = ModuleType("hubconf")
     module.__file__ = str(path)
+    _forget_others(path.parent)
     sys.path.insert(0, str(path.parent))
+    before = set(sys.modules)
     sys.modules["hubconf"] = module
     try:
         exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(module))
@@ -73,6 +76,21 @@ def _opened(repo_dir: StrPath, source: Source, force_reload: bool) -> Iterator[M
         yield module
     finally:
         sys.path.remove(str(path.parent))
+        new = sys.modules.keys() - before
+        _imported.update({name: path.parent for name in new if _has_module(path.parent, name)})
+
+
+def _has_module(folder: Path, name: str) -> bool:
+    top = name.partition(".")[0]
+    return (folder / top).is_dir() or (folder / f"{top}.py").is_file()
+
+
+def _forget_others(folder: Path) -> None:
+    """Unload other repositories' modules where `folder` has its own, such as `models`."""
+    for name, origin in [*_imported.items()]:
+        if origin != folder and _has_module(folder, name):
+            del _imported[name]
+            sys.modules.pop(name, None)
 
 
 def _is_installed(name: str) -> bool:
@@ -123,9 +141,9 @@ def load(
         return _entry(module, model)(**kwargs)
 
 
-def _check_hash(path: Path) -> None:
-    if (promised := re.search(r"-([0-9a-f]{8,64})\.", path.name)) is None:
-        raise ValueError(f"check_hash needs a name such as model-<SHA-256>.ext, not {path.name!r}")
+def _check_hash(path: Path, name: str) -> None:
+    if (promised := re.search(r"-([0-9a-f]{8,64})\.", name)) is None:
+        raise ValueError(f"check_hash needs a name such as model-<SHA-256>.ext, not {name!r}")
     with path.open("rb") as file:
         found = hashlib.file_digest(file, "sha256").hexdigest()
     if not found.startswith(promised[1]):
@@ -151,7 +169,7 @@ def load_state_dict_from_url(
     def fetched(into: StrPath) -> Path:
         found = Path(get_path_from_url(url, into, decompress=False))
         if check_hash:
-            _check_hash(found)
+            _check_hash(found, found.name)
         return found
 
     if file_name is None:
@@ -160,6 +178,8 @@ def load_state_dict_from_url(
         path.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=path.parent) as draft:
             shutil.move(fetched(draft), path)
+    elif check_hash:
+        _check_hash(path, Path(urllib.parse.urlsplit(url).path).name)
     if path.suffix == ".zip":
         files = [file for file in unpacked(path).rglob("*") if file.is_file()]
         if len(files) != 1:
