@@ -78,3 +78,8 @@ def test_settings_that_do_not_fit(options, message):
     packed, scale = quant.weight_quantize(yuloh.ones([64, 8]))
     with pytest.raises(ValueError, match=message):
         quant.weight_only_linear(yuloh.ones([2, 64]), packed, **{"weight_scale": scale, **options})
+
+
+def test_a_bare_linear_is_not_passed_over_in_silence():
+    with pytest.raises(ValueError, match="use WeightOnlyLinear"):
+        yuloh.nn.quant.quantize_linears(yuloh.nn.Linear(4, 4))

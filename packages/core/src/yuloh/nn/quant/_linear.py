@@ -66,6 +66,8 @@ def quantize_linears(
         >>> list(model.state_dict()["0.weight"].shape)
         [4, 64]
     """
+    if type(model) is Linear:
+        raise ValueError("quantize_linears: a bare Linear cannot be replaced; use WeightOnlyLinear")
     made: dict[int, WeightOnlyLinear] = {}  # a layer may be used in several places
     places = []
     for parent in model.sublayers(include_self=True):
