@@ -172,3 +172,15 @@ def test_a_worker_computes_on_one_thread():
     sample(0)  # the parent's own threads are running when it forks
     [[mean, threads]] = DataLoader(Made(sample, 1), num_workers=1)
     assert (mean.item(), threads.item()) == (256, 1)
+
+
+def test_a_pass_has_the_length_of_its_loader():
+    batches = DataLoader(range(5), batch_size=2)()
+    assert (len(batches), next(batches).tolist(), len(batches)) == (3, [0, 1], 3)
+
+
+def test_a_dataset_of_tensors_is_read_at_once_in_static_mode():
+    loader = DataLoader(yuloh.io.TensorDataset([yuloh.arange(3)]), batch_size=3)
+    with yuloh.static.program_guard(program := yuloh.static.Program()):
+        [[batch]] = loader
+    assert (batch.tolist(), program.num_ops()) == ([0, 1, 2], 0)

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import itertools
 import os
+from collections import abc
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from typing import Any
 
 from yuloh._array.places import CPU, Place, PlaceLike, as_place
+from yuloh._engine.programs import outside_programs
 from yuloh._engine.spans import waits
 from yuloh._ops.generators import Generator
 from yuloh._tensor import Tensor
@@ -26,6 +28,27 @@ def _one_place(places: PlaceLike | Sequence[PlaceLike] | None) -> Place:
     if len(places) != 1:
         raise ValueError(f"DataLoader: a loader serves one device, not {len(places)}")
     return as_place(places[0])
+
+
+class _Pass(Iterator[Any]):
+    """The batches of one pass. It has the loader's length, which progress bars ask for."""
+
+    def __init__(self, loader: DataLoader) -> None:
+        self._loader, self._batches = loader, loader._batches()
+
+    def __next__(self) -> Any:
+        with outside_programs():  # a dataset may compute with tensors
+            return next(self._batches)
+
+    def __len__(self) -> int:
+        return len(self._loader)
+
+    def __bool__(self) -> bool:
+        return True
+
+    def close(self) -> None:
+        """End the pass, and its workers."""
+        self._batches.close()
 
 
 class DataLoader:
@@ -145,6 +168,9 @@ class DataLoader:
         return {tensor.name: field for tensor, field in zip(inputs, fields, strict=True)}
 
     def __iter__(self) -> Iterator[Any]:  # a batch is shaped by the dataset and by `collate_fn`
+        return _Pass(self)
+
+    def _batches(self) -> abc.Generator[object, None, None]:
         batched = self.batch_sampler is not None or self.batch_size is not None
         recipe = Recipe(self.dataset, self.collate_fn, batched, self.drop_last)
         seed = Generator(CPU).random()  # drawn without workers too, to leave the shuffle the same
