@@ -242,3 +242,26 @@ def test_dashboards(monkeypatch):
 def test_mistakes(call, message):
     with pytest.raises((ValueError, TypeError, RuntimeError), match=message):
         call()
+
+
+def test_a_model_runs_in_static_mode_too():
+    with yuloh.static.program_guard(program := yuloh.static.Program(), yuloh.static.Program()):
+        model = linear_model()
+        model.fit(DATA, batch_size=4, **QUIET)
+        [guess] = model.predict(DATA, stack_outputs=True, verbose=0)
+        assert yuloh.flops(model.network, [1, 2]) == 2
+    expected = descent([(0.1, [start]) for start in (0, 4, 8)])
+    np.testing.assert_allclose(guess, X @ expected, atol=1e-5)
+    assert (model.mode, program.num_ops()) == ("test", 0)
+
+
+def test_inputs_may_be_described_by_name():
+    class Difference(nn.Layer):
+        def forward(self, a, b=0):
+            return a - b
+
+    specs = {"b": InputSpec([None, 1]), "a": InputSpec([None, 2])}
+    [found] = yuloh.Model(Difference(), specs).predict(DATA, stack_outputs=True, verbose=0)
+    np.testing.assert_allclose(found, X - Y)
+    with pytest.raises(ValueError, match=r"inputs has \['c'\], but forward begins with \['a'\]"):
+        yuloh.Model(Difference(), {"c": specs["a"]})

@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import sys
 from collections.abc import Iterable, Mapping, Sequence, Sized
-from typing import TypeAlias
+from typing import TypeAlias, TypeVar
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from yuloh._tensor import Tensor
 from yuloh.io import DataLoader, Dataset, IterableDataset
 from yuloh.nn import Layer
 
+T = TypeVar("T")
 Data: TypeAlias = Dataset[object] | Iterable[object]  # samples in a dataset, or else batches
 
 
@@ -73,3 +74,11 @@ def input_range(network: Layer) -> tuple[int, int]:
     any_number = any(p.kind is p.VAR_POSITIONAL for p in parameters)
     fewest = max(sum(p.default is p.empty for p in named), 1)
     return fewest, sys.maxsize if any_number else len(named)
+
+
+def in_order_of_arguments(network: Layer, by_name: Mapping[str, T]) -> list[T]:
+    """Return what is given for each of the first arguments of `network`."""
+    names = list(inspect.signature(network.forward).parameters)[: len(by_name)]
+    if set(names) != set(by_name):
+        raise ValueError(f"Model: inputs has {list(by_name)}, but forward begins with {names}")
+    return [by_name[name] for name in names]

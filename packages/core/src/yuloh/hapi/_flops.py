@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
 
 from yuloh import nn
+from yuloh._engine.programs import outside_programs
 from yuloh._engine.public import public
 from yuloh._engine.tensor import shape_of
 from yuloh._tensor import Tensor
@@ -54,6 +55,7 @@ def _custom_count(layer: nn.Layer, counter: Counter, args: object, result: objec
 
 
 @public
+@outside_programs()
 def flops(
     net: nn.Layer,
     input_size: InputSize,

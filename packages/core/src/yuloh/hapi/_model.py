@@ -8,13 +8,14 @@ import itertools
 import operator
 import os
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal, TypeAlias, overload
 
 import numpy as np
 
 from yuloh._array.protocol import HostArray
 from yuloh._engine.modes import grad_mode
+from yuloh._engine.programs import outside_programs
 from yuloh._engine.public import public
 from yuloh._engine.tensor import is_tensor, to_host
 from yuloh._ops.reduction import sum as sum_of
@@ -26,6 +27,7 @@ from yuloh.hapi._batches import (
     arguments,
     batches_of,
     fields_of,
+    in_order_of_arguments,
     input_range,
     listed,
     sample_count,
@@ -67,6 +69,7 @@ class Model:
 
     The first fields of a batch are the network's arguments, and the rest are labels. `forward`
     tells how many it takes, unless `inputs` or `labels` describe each with an `InputSpec`.
+    It runs at once in static mode too.
 
     Examples:
         >>> x = yuloh.linspace(-1, 1, 16).reshape([16, 1])
@@ -81,13 +84,16 @@ class Model:
     def __init__(
         self,
         network: Layer,
-        inputs: Described | Sequence[Described] | None = None,
+        inputs: Described | Sequence[Described] | Mapping[str, Described] | None = None,
         labels: Described | Sequence[Described] | None = None,
     ) -> None:
         if not isinstance(network, Layer):
             raise TypeError(f"Model: network must be a Layer, not {type(network).__name__}")
         self.network: Layer = network
         self.stop_training: bool = False
+        self.mode: Literal["train", "eval", "test"] = "train"  # of the latest batch
+        if isinstance(inputs, Mapping):
+            inputs = in_order_of_arguments(network, inputs)
         self._inputs, self._labels = inputs, labels
         self._last_inputs: list[object] = []
         described = len(listed(inputs))
@@ -96,6 +102,7 @@ class Model:
         self.prepare()
 
     @public
+    @outside_programs()
     def prepare(
         self,
         optimizer: Optimizer[Any] | None = None,  # with groups of any kind
@@ -140,6 +147,7 @@ class Model:
         self, inputs: object, labels: object, *, training: bool
     ) -> tuple[list[Tensor], list[object]]:
         """Return the losses, and all that a metric is given."""
+        self.mode = "train" if training else "eval"
         if training:
             self.network.train()
         else:
@@ -167,6 +175,7 @@ class Model:
             raise RuntimeError("Model: training needs prepare(optimizer, loss) first")
         return self._optimizer
 
+    @outside_programs()
     def train_batch(
         self, inputs: Fields, labels: Fields | None = None, update: bool = True
     ) -> BatchResult:
@@ -187,13 +196,16 @@ class Model:
             self._update(optimizer)
         return result
 
+    @outside_programs()
     def eval_batch(self, inputs: Fields, labels: Fields | None = None) -> BatchResult:
         """Return what `train_batch` would, in evaluation mode, and learn nothing."""
         with grad_mode(False):
             return self._measure(*self._forward(inputs, labels, training=False))
 
+    @outside_programs()
     def predict_batch(self, inputs: Fields) -> list[HostArray]:
         """Return each output of the network in evaluation mode."""
+        self.mode = "test"
         self.network.eval()
         with grad_mode(False), self._precision.casting():
             outputs = self._call(inputs)
@@ -298,6 +310,7 @@ class Model:
 
     # Whole runs
 
+    @outside_programs()
     def fit(
         self,
         train_data: Data | None = None,
@@ -359,6 +372,7 @@ class Model:
             finally:
                 self._accumulate = 1
 
+    @outside_programs()
     def evaluate(
         self,
         eval_data: Data,
@@ -394,6 +408,7 @@ class Model:
         self, test_data: Data, batch_size: int = ..., num_workers: int = ...,
         stack_outputs: bool = ..., verbose: int = ..., callbacks: Callbacks = ...,
     ) -> list[tuple[HostArray, ...]] | list[HostArray]: ...  # fmt: skip
+    @outside_programs()
     def predict(
         self,
         test_data: Data,
@@ -427,6 +442,7 @@ class Model:
     # Files
 
     @public
+    @outside_programs()
     def save(self, path: str | os.PathLike[str], training: bool = True) -> None:
         """Write `path`.pdparams, and .pdopt for an optimizer, and .pdscaler for a loss scale.
 
@@ -448,6 +464,7 @@ class Model:
                 save(holder.state_dict(), prefix + suffix)
 
     @public
+    @outside_programs()
     def load(
         self,
         path: str | os.PathLike[str],

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TypedDict
 
+from yuloh._engine.programs import outside_programs
 from yuloh._engine.public import public
 from yuloh._tensor import Tensor
 from yuloh.hapi._trial import (
@@ -32,6 +33,7 @@ def _megabytes(tensors: Iterable[Tensor]) -> float:
 
 
 @public
+@outside_programs()
 def summary(
     net: Layer,
     input_size: InputSize | None = None,
