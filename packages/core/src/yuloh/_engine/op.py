@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import abc
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import TYPE_CHECKING, Final, Literal, TypeAlias, cast
 
 from yuloh._array.dims import is_open
@@ -117,6 +117,7 @@ class Primitive(Op):
         self.saves_inputs: bool = saves in ("inputs", "all")
         self.saves_results: bool = saves in ("results", "all")
         self._plans: Final[PlanCache[Plan]] = PlanCache()
+        self._outlines: Final[PlanCache[tuple[list[Spec], Place]]] = PlanCache()
 
     def __call__(self, *args: Tensor, **attrs: object) -> Tensor:
         """Return the only result."""
@@ -149,8 +150,8 @@ class Primitive(Op):
             return results
         try:
             if plan is None and modes.tracer is not None:
-                place = common_place(types, attrs)
-                results = modes.tracer.append(self, args, attrs, self.specs(types, attrs), place)
+                outline = self._outlines.get(key) or self._outline(key, types, attrs)
+                results = modes.tracer.append(self, args, attrs, *outline)
             else:
                 if plan is None:
                     plan = self._plans.keep(key, self._plan(args, types, attrs))
@@ -163,6 +164,14 @@ class Primitive(Op):
         if self.differentiable:
             record(self, args, attrs, results)
         return results
+
+    def _outline(self, key: Hashable, types: Types, attrs: Attrs) -> tuple[list[Spec], Place]:
+        """Return what a node gives, and where. A model asks about the same shapes many times."""
+        place, specs = common_place(types, attrs), self.specs(types, attrs)
+        # Each call makes open lengths of its own, and options may hold whole graphs.
+        if attrs or any(is_open(length) for spec in specs for length in spec.shape):
+            return specs, place
+        return self._outlines.keep(key, (specs, place))
 
     def _plan(self, args: Tensors, types: Types, attrs: Attrs) -> Plan:
         for x in args:

@@ -18,7 +18,7 @@ from yuloh._array.protocol import ArrayType, Spec, array_type
 from yuloh._engine.compound import compound_of, flatten, unflatten
 from yuloh._engine.grads import GradState
 from yuloh._engine.graph import Graph, GraphNode, Value, needed
-from yuloh._engine.modes import Attrs, Tensors, tracing
+from yuloh._engine.modes import Attrs, Tensors, modes, tracing
 from yuloh._engine.storage import Storage, alias_of, follow, steps_between
 from yuloh._engine.tensor import fresh, is_tensor, wrap
 
@@ -208,16 +208,16 @@ class Tracer:
         node = self._merged.get(key)
         if node is None:
             line = self.line if self.inlines else self.line or user_line()
-            lengths = unknowns(tuple(attrs.values()))
+            lengths = unknowns(tuple(attrs.values())) if attrs else ()
             measured = tuple(filter(None, map(self.carrier, lengths)))
-            outputs = tuple(self._value(spec, place, weak) for spec in specs)
+            outputs = tuple([self._value(spec, place, weak) for spec in specs])
             node = GraphNode(op, inputs, attrs, outputs, line, measured)
             for value in outputs:
                 value.node = node
             self.nodes.append(node)
             if self.inlines:
                 self._merged[key] = node
-        return tuple(wrap(value, value.type) for value in node.outputs)
+        return tuple([wrap(value, value.type) for value in node.outputs])
 
     def has_open_shapes(self) -> bool:
         """Return whether any result has a length that is not known."""
@@ -231,3 +231,8 @@ class Tracer:
         nodes, sources = needed(self.nodes, [*outputs, *writes.values()], given.__contains__)
         others = [value for value in sources if value not in given]
         return Graph([*inputs, *others], nodes, list(outputs), writes), others
+
+
+def unwatched() -> contextlib.AbstractContextManager[None]:
+    """Do `Tracer.unwatched`, if a graph is being built."""
+    return contextlib.nullcontext() if modes.tracer is None else modes.tracer.unwatched()

@@ -19,6 +19,7 @@ from yuloh._engine.grads import wants_grad
 from yuloh._engine.modes import Tensors, grad_mode, intercepting, tracing
 from yuloh._engine.mutation import write
 from yuloh._engine.tensor import fresh, from_host, shape_of, to_host
+from yuloh._engine.tracer import unwatched
 from yuloh._engine.views import detached, stretched
 from yuloh._formats.shards import ShardedWeight
 from yuloh._tensor import Tensor
@@ -49,6 +50,25 @@ def _moved(x: Tensor, like: Tensor) -> Tensor:
     return x if x.place == like.place else from_host(to_host(x).copy(), like.place)
 
 
+def _started(slot: Slot, param: Tensor) -> Tensor:
+    """Return a new tensor for `slot`, at its starting value."""
+    dtype, type = slot.dtype or working(param.dtype), param._type
+    if slot.shape is None and type is not array_type(type.shape, type.dtype, type.place):
+        tensor = copy(as_type(detached(param), dtype))  # in its memory order, or sharded like it
+    else:
+        shape = type.shape if slot.shape is None else slot.shape
+        tensor = filled(array_type(shape, dtype, param.place), 0)
+        if not isinstance(slot.start, Tensor) and slot.start == 0:
+            return tensor
+    _restart(slot, tensor)
+    return tensor
+
+
+def _restart(slot: Slot, tensor: Tensor) -> None:
+    start = operand(slot.start)
+    write(tensor, start if start._type.weak else _moved(start[(0,) * start.ndim], tensor))
+
+
 class State:
     """The slots and the master weight of one parameter. They are made outside any trace."""
 
@@ -65,23 +85,17 @@ class State:
         self.options: Options = {}  # those in which the parameter differs from its group
         self.slots: Final = slots
         dtype, kept = working(param.dtype), layout or (lambda name, param, tensor: tensor)
-        with tracing(None), intercepting(), grad_mode(False):
+        with unwatched(), tracing(None), intercepting(), grad_mode(False):
             self.master: Final = (
                 kept(MASTER, param, as_type(param, dtype))
                 if mastered and dtype is not param.dtype
                 else None
             )
-            made = (
-                copy(as_type(detached(param), slot.dtype or dtype))
-                if slot.shape is None
-                else filled(array_type(slot.shape, slot.dtype or dtype, param.place), 0)
-                for slot in slots
-            )
             self.tensors: Final[Tensors] = tuple(
-                kept(slot.name, param, tensor) for slot, tensor in zip(slots, made, strict=True)
+                kept(slot.name, param, _started(slot, param)) for slot in slots
             )
-        keeps = old is not None and old.type.shape == self.type.shape
-        self.load(old.saved(spread=False) if old is not None and keeps else {})
+        if old is not None and old.type.shape == self.type.shape:
+            self.load(old.saved(spread=False))
 
     def saved(self, spread: bool = True) -> Saved:
         """Return the live tensors. With `spread`, they have the shapes that files have."""
@@ -98,10 +112,10 @@ class State:
             for slot, tensor in zip(self.slots, self.tensors, strict=True):
                 value = saved.get(slot.name)
                 if value is None or not value._type.size:
-                    value = operand(slot.start)
-                if (slot.spread or slot.name not in saved) and value.ndim:
-                    value = value[(0,) * value.ndim]
-                write(tensor, value if value._type.weak else _moved(value, tensor))
+                    _restart(slot, tensor)
+                else:
+                    value = value[(0,) * value.ndim] if slot.spread else value
+                    write(tensor, _moved(value, tensor))
             if self.master is not None:
                 write(self.master, _moved(saved.get(MASTER, self.param), self.master))
 

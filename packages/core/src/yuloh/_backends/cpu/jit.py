@@ -7,9 +7,9 @@ import hashlib
 import os
 import sys
 import threading
-import zlib
-from collections.abc import Sequence
-from typing import Final
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Final, TypeVarTuple, cast
 
 from llvmlite import binding as llvm
 
@@ -17,6 +17,7 @@ from yuloh._backends import disk_cache
 from yuloh._backends.cpu.ir import Module
 from yuloh._backends.cpu.target import Target, target
 
+Ts = TypeVarTuple("Ts")
 # Constants beside the code need no register for their address. That takes LLVM's newer linker.
 _NEAR_CODE: Final = {"reloc": "pic", "codemodel": "small"} if sys.platform == "linux" else {}
 _lock: Final = threading.RLock()
@@ -58,16 +59,16 @@ class _Loader:
         self._linker = llvm.create_lljit_compiler(use_jit_link=bool(_NEAR_CODE))
         self._libraries: dict[str, llvm.ResourceTracker] = {}
 
-    def addresses(self, source: str, names: Sequence[str]) -> list[int]:
+    def addresses(self, what: str, source: Callable[[], str], names: Sequence[str]) -> list[int]:
         cpu = target()
         identity = (
-            f"{llvm.llvm_version_info} {llvm.get_process_triple()} {cpu} {_NEAR_CODE}\n{source}"
+            f"{llvm.llvm_version_info} {llvm.get_process_triple()} {cpu} {_NEAR_CODE}\n{what}"
         )
         key = hashlib.sha256(identity.encode()).hexdigest()[:40]
         if key not in self._libraries:
             code = disk_cache.read(key)
             if code is None:
-                code = object_code(source, cpu)
+                code = object_code(source(), cpu)
                 disk_cache.write(key, code)
             library = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
             for name in names:
@@ -77,19 +78,51 @@ class _Loader:
 
 
 _loader: Final = functools.cache(_Loader)
-_sources: Final[dict[int, bytes]] = {}
+_sources: Final[dict[int, Callable[[], str]]] = {}
+
+
+def _load(what: str, source: Callable[[], str], names: Sequence[str]) -> list[int]:
+    with _lock:
+        target()
+        return _loader().addresses(what, source, names)
 
 
 def addresses(module: Module, *names: str) -> list[int]:
     """Return where the functions `names` of `module` are, compiling it unless the cache has it."""
-    with _lock:
-        target()
-        source = str(module)
-        found = _loader().addresses(source, names)
-        _sources[found[0]] = zlib.compress(source.encode(), 1)
+    source = str(module)
+    return _load(source, lambda: source, names)
+
+
+@functools.cache
+def _generators() -> str | None:
+    """Return a digest of the code that writes kernels, unless that is installed without files."""
+    try:
+        texts = [path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))]
+    except OSError:
+        return None
+    return hashlib.sha256(b"".join(texts)).hexdigest() if texts else None
+
+
+def kernel(write: Callable[[*Ts], Module]) -> Callable[[*Ts], int]:
+    """Make a function of this package that writes a kernel return its address.
+
+    The `repr` of the arguments is its key in the cache, which saves writing it in later processes.
+    """
+
+    @functools.cache
+    def address(*args: *Ts) -> int:
+        def source() -> str:
+            return str(write(*args))
+
+        digest = _generators()
+        what = source() if digest is None else f"{digest} {write.__name__}{args!r}"
+        [found] = _load(what, source, ["kernel"])
+        _sources[found] = source
         return found
+
+    return cast("Callable[[*Ts], int]", address)  # the stub of `cache` forgets the parameters
 
 
 def source_at(address: int) -> str:
-    """Return the LLVM source of the module whose first function is at `address`."""
-    return zlib.decompress(_sources[address]).decode()
+    """Return the LLVM source of the `kernel` at `address`."""
+    return _sources[address]()

@@ -19,7 +19,7 @@ from yuloh._array.protocol import HostArray, Spec
 from yuloh._array.shapes import Axes, Shape, broadcast, packed_strides
 from yuloh._backends.cpu import jit
 from yuloh._backends.cpu.elements import element_of
-from yuloh._backends.cpu.ir import PTR, Type, kernel_function
+from yuloh._backends.cpu.ir import PTR, Module, Type, kernel_function
 from yuloh._backends.cpu.launches import Launch, NativeTemplate, Operand, even_block, parts
 from yuloh._backends.cpu.target import Target, target
 from yuloh._compiler import expressions
@@ -56,8 +56,8 @@ def _row_numbers(name: str) -> Primitive:
     )
 
 
-@functools.cache
-def _kernel(dtype: DType, adds: bool, cpu: Target) -> int:
+@jit.kernel
+def _lookup_kernel(dtype: DType, adds: bool, cpu: Target) -> Module:
     """The grid is over columns, indices and tables. Each has its length and block as parameters."""
     f = kernel_function()
     pointers, parameters, position, _ = f.args
@@ -80,7 +80,7 @@ def _kernel(dtype: DType, adds: bool, cpu: Target) -> int:
                     there.store(there.load(type) + here.load(type))
                 else:
                     here.store(there.load(type))
-    return jit.addresses(f.module, "kernel")[0]
+    return f.module
 
 
 class _Layout(NamedTuple):
@@ -136,7 +136,7 @@ class _MoveRows(NativeTemplate):
             Operand(rows, [0, run, 0]),
         ]
         return Launch(
-            _kernel(table.dtype, self._adds, target()),
+            _lookup_kernel(table.dtype, self._adds, target()),
             [parts(width, columns), parts(count, run), parts(tables, group)],
             operands,
             [width, columns, count, run, tables, group, height],

@@ -8,7 +8,6 @@ the second cache. A is read where it lies, unless its rows are far from contiguo
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Mapping, Sequence
 from typing import Final
 
@@ -240,9 +239,9 @@ class _Task:
                     f.call(VOID, "epilogue", operands, epilogue, *part)
 
 
-@functools.cache
-def product_kernel(variant: Variant) -> int:
-    """Return the address of the kernel."""
+@jit.kernel
+def product_kernel(variant: Variant) -> Module:
+    """Return the kernel."""
     f = kernel_function()
     packing.write_offsets(f.module)
     packing.write_pack_b(f.module, variant)
@@ -252,4 +251,4 @@ def product_kernel(variant: Variant) -> int:
     _write_strip(f.module, variant, "short_strip", _SHORT)
     _write_strip(f.module, variant, "packed_strip", ROWS, packed_a=True)
     _Task(f, variant).write()
-    return jit.addresses(f.module, "kernel")[0]
+    return f.module

@@ -14,7 +14,7 @@ from typing import Final, Literal, NamedTuple, TypeAlias
 from yuloh._array import dtypes
 from yuloh._array.dtypes import DType
 from yuloh._backends.cpu import elements, jit
-from yuloh._backends.cpu.ir import I64, PTR, Type, Value, Variable, kernel_function
+from yuloh._backends.cpu.ir import I64, PTR, Module, Type, Value, Variable, kernel_function
 from yuloh._backends.cpu.target import Target
 
 Pace: TypeAlias = Literal["still", "unit", "strided"]
@@ -258,9 +258,9 @@ class _Writer:
             self._row()
 
 
-@functools.cache
-def tile_kernel(tile: Tile) -> int:
-    """Return the address of the code for `tile`."""
+@jit.kernel
+def tile_kernel(tile: Tile) -> Module:
+    """Return the code for `tile`."""
     writer = _Writer(tile)
     writer.write()
-    return jit.addresses(writer.f.module, "kernel")[0]
+    return writer.f.module
