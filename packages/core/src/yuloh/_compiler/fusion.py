@@ -13,6 +13,8 @@ from yuloh._compiler.steps import Loop, Step, Store, Template
 
 # A fold can feed later stores of its loop only if one thread takes the whole row, from its cache.
 LONGEST_ROW: Final = 1 << 16
+SHORT_ROW: Final = 4  # many rows as short as this are better folded side by side
+_MANY_ROWS: Final = 256
 _MOST_OPERANDS: Final = 48
 _MOST_PARTS: Final = 400
 _LOOK_BACK: Final = 16
@@ -80,6 +82,8 @@ def _joined(loop: Loop, original: Store) -> Loop | None:
         joined.row = joined.merged_axes()[-1]
         length = math.prod(loop.shape[axis] for axis in joined.row)
         if row_axes != {tuple(sorted(joined.row))} or length > LONGEST_ROW:
+            return None
+        if length <= SHORT_ROW and math.prod(loop.shape) >= length * _MANY_ROWS:
             return None
         if loop.row not in ((), joined.row) or not any(part.op == "fold" for part in parts):
             return None

@@ -563,6 +563,7 @@ class Methods(TensorBase):
     set_value: Final = _assignment.set_value
     value: Final = _assignment.value
 
+    _to: Final = _conversion.to
     bfloat16: Final = _conversion.to_bfloat16
     bool: Final = _conversion.to_bool
     byte: Final = _conversion.to_uint8

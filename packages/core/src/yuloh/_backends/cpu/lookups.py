@@ -57,7 +57,7 @@ def _row_numbers(name: str) -> Primitive:
 
 
 @jit.kernel
-def _lookup_kernel(dtype: DType, adds: bool, cpu: Target) -> Module:
+def _lookup_kernel(dtype: DType, adds: bool, narrow: bool, cpu: Target) -> Module:
     """The grid is over columns, indices and tables. Each has its length and block as parameters."""
     f = kernel_function()
     pointers, parameters, position, _ = f.args
@@ -69,6 +69,8 @@ def _lookup_kernel(dtype: DType, adds: bool, cpu: Target) -> Module:
     )
     width, lanes, size = lengths[0], cpu.vector_bytes // dtype.itemsize, dtype.itemsize
     whole = columns & -lanes
+    if narrow:  # with constants for rows of one element, the loops over a row vanish
+        width, whole, columns = width.like(1), width.like(0), width.like(1)
     with f.loop(0, tables) as table, f.loop(0, count) as index:
         indexed = first_table.moved((table * parameters.word(6) + rows.word(index)) * width, size)
         listed = first_list.moved((table * lengths[1] + index) * width, size)
@@ -136,7 +138,7 @@ class _MoveRows(NativeTemplate):
             Operand(rows, [0, run, 0]),
         ]
         return Launch(
-            _lookup_kernel(table.dtype, self._adds, target()),
+            _lookup_kernel(table.dtype, self._adds, width == 1, target()),
             [parts(width, columns), parts(count, run), parts(tables, group)],
             operands,
             [width, columns, count, run, tables, group, height],

@@ -142,13 +142,14 @@ class _Writer:
             address.store(value.lane(0))
         elif access.pace == "unit":
             address.store(value, self.mask)
+        elif self.mask is None:
+            for lane in range(self.lanes):
+                address.moved(lane * self.strides[operand]).store(value.lane(lane))
         else:
             offsets = self.f.counting(Type("i64", self.lanes)) * self.strides[operand].splat(
                 self.lanes
             )
-            address.moved(offsets).store(
-                value, self.mask or self.f.constant(value.type.of("i1"), 1)
-            )
+            address.moved(offsets).store(value, self.mask)
 
     def _stash(self, index: int) -> Value:
         slot = self.column * len(self.tile.kept) + self.tile.kept.index(index) * self.lanes

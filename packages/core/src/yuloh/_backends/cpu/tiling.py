@@ -16,6 +16,7 @@ from yuloh._backends.cpu.target import target
 from yuloh._backends.cpu.tile_kernel import Access, Instruction, Output, Pace, Tile, tile_kernel
 from yuloh._compiler.expressions import Expr, cast, load, make, walk
 from yuloh._compiler.formulas import REAL_FUNCTIONS
+from yuloh._compiler.fusion import SHORT_ROW
 from yuloh._compiler.memory import Ref, temporary
 from yuloh._compiler.steps import Loop, Store
 
@@ -24,6 +25,7 @@ _COLUMN_BLOCK: Final = 1024  # running totals for this many columns stay in the 
 _SUMMED_ROWS: Final = (32, 512)  # enough to make totals worth storing; few enough to stay accurate
 _SUMMED_RUN: Final = 4096  # a longer run of float32 additions drifts
 _TRANSPOSED_BLOCK: Final = 64
+_ENOUGH_ACROSS: Final = 16
 _LONGEST_KEPT_ROW, _MOST_KEPT = 1 << 14, 2  # these fit in a thread's scratch memory
 _POLYNOMIALS: Final = frozenset({"exp", "expm1", "log", "log1p", "tanh", "erf"})
 
@@ -53,6 +55,16 @@ def _choose_rows(loop: Loop, inner: _Axis, others: list[_Axis]) -> _Axis:
     return (
         others[0] if others[0].length * inner.length >= 256 else max(others, key=lambda a: a.length)
     )
+
+
+def _choose_axes(loop: Loop, axes: list[_Axis]) -> tuple[_Axis, _Axis]:
+    """Return the axis that vectors run along, and that of the rows."""
+    # Vectors along the coordinates of points would be mostly empty, so they run across them.
+    if axes[0].length <= SHORT_ROW and not loop.row:
+        for axis in axes[1:]:
+            if axis.length >= _ENOUGH_ACROSS:
+                return axis, axes[0]
+    return axes[0], _choose_rows(loop, axes[0], axes[1:])
 
 
 def _cycles_per_element(exprs: Sequence[Expr], stores: int) -> float:
@@ -97,8 +109,9 @@ class Tiling:
         runs = reversed(loop.merged_axes())
         axes = [_Axis(math.prod(loop.shape[a] for a in run), run[-1]) for run in runs]
         axes += [_Axis(1, -1)] * (2 - len(axes))
-        self.inner, self.rows = axes[0], _choose_rows(loop, axes[0], axes[1:])
-        others = axes[1:]
+        self.inner, self.rows = _choose_axes(loop, axes)
+        others = list(axes)
+        others.remove(self.inner)
         others.remove(self.rows)
         self.axes = [self.inner, self.rows, *others]
         cost = cycles or _cycles_per_element(loop.parts, len(loop.stores))
