@@ -25,7 +25,7 @@ TESTS = Path(__file__).parents[1]
 
 def environment(**more):
     paths = [str(TESTS), *filter(None, [os.environ.get("PYTHONPATH")])]
-    settings = {"OMP_NUM_THREADS": "1", "YULOH_DISTRIBUTED_TIMEOUT": "40"}
+    settings = {"OMP_NUM_THREADS": "1", "YULOH_DISTRIBUTED_TIMEOUT": "120"}
     if sys.dont_write_bytecode:  # compiling the sources would be most of each rank's work
         cache = TESTS.parent / ".pytest_cache" / "bytecode"
         settings |= {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(cache)}

@@ -15,6 +15,7 @@ from distributed.transformer import (
     Transformer,
     assert_matches,
     batch,
+    first_weights,
     loss_of,
     optimizer_of,
     started,
@@ -94,6 +95,18 @@ def test_unused_frozen_and_sparse_parameters():
         yuloh.DataParallel(nn.Linear(1, 1 + RANK))
 
 
+@on_ranks(2)
+def test_ranks_with_different_branches_share_a_sync_batch_norm():
+    ones = nn.initializer.Constant(1)
+    first, norm, head = nn.Linear(1, 1), nn.SyncBatchNorm(1), nn.Linear(1, 1, ones, False)
+    model = yuloh.DataParallel(nn.LayerList([first, norm, head]), None, 0, 0)
+    y = norm(first(yuloh.to_tensor([[1.0], [2.0]])))
+    (head(y + 3) if RANK else y).sum().backward()
+    assert head.weight.grad.item() == pytest.approx(3, abs=1e-4)
+    assert norm.bias.grad.item() == 2
+    del model
+
+
 @on_ranks(2, 4)
 def test_sync_batch_norm_takes_uneven_batches():
     values = np.random.default_rng(0).normal(100, 2, (2 * SIZE, 3, 2))
@@ -169,6 +182,40 @@ def test_sharded_training_resumes(tmp_path):
 
 
 @on_ranks(2)
+def test_a_sharded_optimizer_shows_its_functions_whole_parameters():
+    for level in ("os", "p_g_os"):
+        layer = nn.Linear(2, 2, nn.initializer.Constant(0))
+        adam = yuloh.optimizer.AdamW(1.0, parameters=layer.parameters(), lr_ratio=lambda p: p.ndim)
+        model, adam, _ = group_sharded_parallel(layer, adam, level, segment_size=1)
+        model(yuloh.ones([2])).sum().backward()
+        adam.step()  # Adam's first step is as long as its rate
+        assert_close(layer.weight, np.full((2, 2), -2))
+        assert_close(layer.bias, [-1, -1])
+
+
+@on_ranks(2)
+def test_shares_keep_their_digits_when_the_model_is_narrowed_later():
+    layer = nn.Linear(2, 1, nn.initializer.Constant(1), False)
+    sgd = yuloh.optimizer.SGD(2**-11, parameters=layer.parameters())
+    model, sgd, _ = group_sharded_parallel(layer, sgd, "os")
+    model, sgd = yuloh.amp.decorate(model, sgd, "O2", "bfloat16")
+    for _ in range(8):  # each step is an eighth of the last digit
+        model(yuloh.ones([2], "bfloat16")).backward()
+        sgd.step()
+        sgd.clear_grad()
+    assert layer.weight.astype("float32").tolist() == [[1 - 2**-8]] * 2
+
+
+@on_ranks(2)
+def test_stage_three_takes_a_state_dict_by_either_name():
+    for method in ("set_state_dict", "load_state_dict"):
+        model, _, _ = sharded("p_g_os", model=Transformer())
+        getattr(model, method)(first_weights())
+        for name, values in first_weights().items():
+            assert_close(model.state_dict()[name], values)
+
+
+@on_ranks(2)
 def test_an_overflow_in_one_share_skips_the_step_everywhere():
     layer = nn.Linear(2, 1, nn.initializer.Constant(1), False)
     sgd = yuloh.optimizer.SGD(1.0, parameters=layer.parameters())
@@ -191,6 +238,7 @@ def test_stage_three_divides_the_memory():
         adam = yuloh.optimizer.Adam(parameters=model.parameters())
         if shards:
             model, adam, _ = group_sharded_parallel(model, adam, "p_g_os", segment_size=1000)
+            assert model.resident_bytes() == 16 * 4 * (128 * 129 // SIZE + 128)
         sizes = []
         for _ in range(2):
             loss = model(yuloh.ones([1, 128])).sum()

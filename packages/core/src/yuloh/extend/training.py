@@ -5,6 +5,7 @@ An optimizer sets `_rule` to an `update_rule`, and overrides `_slots` and `_opti
 
 from yuloh.nn._clip import ClipGradBase
 from yuloh.nn._layer import scope_of
+from yuloh.nn._loading import IncompatibleKeys
 from yuloh.nn._param_attr import ParamAttrLike
 from yuloh.optimizer._checks import count, real
 from yuloh.optimizer._line_search import Point, strong_wolfe
@@ -15,6 +16,7 @@ from yuloh.optimizer._update import skipping, update_rule, updating
 __all__ = [
     "ClipGradBase",
     "Decay",
+    "IncompatibleKeys",
     "ParamAttrLike",
     "Point",
     "Slot",

@@ -311,7 +311,8 @@ class Optimizer(Generic[G]):
                 param._type.spec, param.place,
             ):  # fmt: skip
                 state = State(param, slots, self._multi_precision, state, self._slot_layout)
-                state.factor, state.options = self._own_settings(param, group)
+                whole = getattr(param, "share_of", param)  # users' functions know only that one
+                state.factor, state.options = self._own_settings(whole, group)
                 self._states[id(param)] = state
             state.type = param._type
         return state

@@ -118,7 +118,9 @@ class Watch:
     """Follows backward passes, for as long as it lives, and hands buckets to `send`.
 
     They go in one order on all ranks: each once it and those before it are complete, and the rest
-    at the end of the pass. A bucket whose gradient grows after that is sent again.
+    at the end of the pass. A bucket whose gradient grows after that is sent again. Unless `early`,
+    all wait for the end, which keeps their place among the pass's other collectives the same on
+    ranks that leave different parameters unused.
     """
 
     def __init__(
@@ -128,8 +130,11 @@ class Watch:
         finish: Callable[[], None] = lambda: None,
         limit: float = 1 << 25,
         last: float | None = None,
+        *,
+        early: bool = True,
     ) -> None:
         self.enabled: bool = True
+        self._early = early
         self._params, self._send, self._finish, self._limits = params, send, finish, (limit, last)
         self._pass: _Pass | None = None  # nothing lasts, so that a graph can hold a whole pass
         for param in params:
@@ -141,7 +146,7 @@ class Watch:
             trained = [p for p in self._params if not p.stop_gradient]
             self._pass = _Pass(in_buckets(trained, *self._limits)[::-1])
         now = self._pass
-        if (home := now.homes.get(key)) is None:
+        if not self._early or (home := now.homes.get(key)) is None:
             return
         if home < now.sent:
             now.stale.add(home)

@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 from yuloh import Tensor, nn
 from yuloh.extend import HostArray
 from yuloh.extend.sharded import ShardedWeight
+from yuloh.extend.training import IncompatibleKeys
 
 States: TypeAlias = OrderedDict[str, Tensor]
 Loaded: TypeAlias = Mapping[str, Tensor | HostArray]
@@ -53,5 +54,7 @@ class Wrapper(nn.Layer):
     set_dict = set_state_dict
     load_dict = set_state_dict
 
-    def load_state_dict(self, state_dict: Loaded, strict: bool = True, assign: bool = False) -> Any:
+    def load_state_dict(
+        self, state_dict: Loaded, strict: bool = True, assign: bool = False
+    ) -> IncompatibleKeys:
         return self._layers.load_state_dict(state_dict, strict, assign)

@@ -98,10 +98,11 @@ class _Averager:
     """Averages gradients in the background, while the backward pass goes on."""
 
     def __init__(
-        self, params: Iterable[Tensor], group: Group, limits: tuple[float, float], may_differ: bool
-    ) -> None:
+        self, params: Iterable[Tensor], group: Group, limits: tuple[float, float], may_differ: bool,
+        early: bool,
+    ) -> None:  # fmt: skip
         self._params = [p for p in params if p.dtype.inexact and not stays_local(p)]
-        self._group, self._limits, self._may_differ = group, limits, may_differ
+        self._settings = group, limits, may_differ, early
         under_way: dict[int, Averaging] = {}
 
         # These do not hold `self`, so that the averaging ends with its `DataParallel`.
@@ -112,12 +113,12 @@ class _Averager:
             while under_way:
                 under_way.popitem()[1].finish(may_differ=may_differ)
 
-        self.watch: Final = Watch(self._params, send, finish, *limits)
+        self.watch: Final = Watch(self._params, send, finish, *limits, early=early)
         _averagers.update(dict.fromkeys(map(id, self._params), self))
 
     def __deepcopy__(self, memo: dict[int, object]) -> _Averager:
         params = copy.deepcopy(self._params, memo)
-        return _Averager(params, self._group, self._limits, self._may_differ)
+        return _Averager(params, *self._settings)
 
 
 class DataParallel(Wrapper):
@@ -125,8 +126,9 @@ class DataParallel(Wrapper):
 
     The copies start from the first rank's state, and each backward pass ends with the gradients
     averaged. They travel in buckets of `comm_buffer_size` megabytes while the pass goes on; the
-    last has `last_comm_buffer_size`. Ranks may leave different parameters unused; inside a traced
-    training step that needs `find_unused_parameters`.
+    last has `last_comm_buffer_size`. Ranks may leave different parameters unused. Inside a traced
+    training step, or if the backward pass has collectives of your own, that needs
+    `find_unused_parameters`. With it, or with a `SyncBatchNorm`, buckets travel after the pass.
 
     Examples:
         >>> model = yuloh.DataParallel(nn.Linear(2, 1))
@@ -162,8 +164,10 @@ class DataParallel(Wrapper):
         """Average the parameters that the layers have now. Call it after adding some."""
         if self.group.nranks > 1:
             limits = self.comm_buffer_size, self.last_comm_buffer_size
-            params = self._layers.parameters()
-            self._averager = _Averager(params, self.group, limits, self.find_unused_parameters)
+            params, may_differ = self._layers.parameters(), self.find_unused_parameters
+            layers = self._layers.sublayers(include_self=True)
+            early = not may_differ and not any(isinstance(x, nn.SyncBatchNorm) for x in layers)
+            self._averager = _Averager(params, self.group, limits, may_differ, early)
 
     @contextlib.contextmanager
     def no_sync(self) -> Iterator[None]:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 import yuloh
-from yuloh import Tensor, extend, nn
+from yuloh import Tensor, nn
 from yuloh.distributed._group import Group, group_or_default
 from yuloh.distributed._objects import gathered
 from yuloh.distributed._rows import size_of
@@ -17,6 +18,7 @@ from yuloh.distributed.parallel import share_tensors
 from yuloh.distributed.sharding._optimizer import ShardedOptimizer
 from yuloh.distributed.sharding._shards import Shard
 from yuloh.extend.sharded import ShardedWeight
+from yuloh.extend.training import IncompatibleKeys
 from yuloh.optimizer import Optimizer
 
 S = TypeVar("S", bound="yuloh.amp.GradScaler | None")
@@ -55,8 +57,16 @@ class ShardedModel(Wrapper):
         with yuloh.no_grad():
             for shard in self._released.values():
                 if not shard.released:
-                    extend.write(shard.local, shard.cut(shard.param))
+                    shard.refresh()
                     shard.release()
+
+    @contextlib.contextmanager
+    def _whole(self) -> Iterator[None]:
+        self.get_all_parameters()
+        try:
+            yield
+        finally:
+            self._release()
 
     def forward(self, *inputs: Any, **kwargs: Any) -> Any:  # whatever the layers take and give
         self._release()
@@ -99,14 +109,17 @@ class ShardedModel(Wrapper):
     def set_state_dict(
         self, state_dict: Loaded, use_structured_name: bool = True
     ) -> tuple[list[str], list[str]]:
-        self.get_all_parameters()
-        try:
+        with self._whole():
             return super().set_state_dict(state_dict, use_structured_name)
-        finally:
-            self._release()
 
     set_dict = set_state_dict
     load_dict = set_state_dict
+
+    def load_state_dict(
+        self, state_dict: Loaded, strict: bool = True, assign: bool = False
+    ) -> IncompatibleKeys:
+        with self._whole():
+            return super().load_state_dict(state_dict, strict, assign)
 
 
 def _excluded(model: nn.Layer, kinds: Sequence[str | int]) -> set[int]:
@@ -128,7 +141,7 @@ def group_sharded_parallel(
     sync_buffers: bool = False,
     buffer_max_size: int = 8388608,
     segment_size: int = 1048576,
-    sync_comm: bool = False,
+    sync_comm: bool = False,  # noqa: ARG001
     dp_group: Group | None = None,
     exclude_layer: Sequence[str | int] | None = None,
 ) -> tuple[ShardedModel, ShardedOptimizer, S]:
@@ -151,8 +164,8 @@ def group_sharded_parallel(
     """
     if level not in ("os", "os_g", "p_g_os"):
         raise ValueError(f"group_sharded_parallel: level must be os, os_g or p_g_os, not {level!r}")
-    if not isinstance(model, nn.Layer) or not isinstance(sync_comm, bool):
-        raise TypeError("group_sharded_parallel: model must be a Layer, and sync_comm a bool")
+    if not isinstance(model, nn.Layer):
+        raise TypeError(f"group_sharded_parallel: expected a Layer, not {type(model).__name__}")
     members = group_or_default(group)
     for each in filter(None, (members, dp_group)):
         buffers = model.buffers() if sync_buffers else []

@@ -115,7 +115,7 @@ class ShardedOptimizer(surgery.OptimizerWrapper):
         for shard in self.shards:
             shard.follow()
             if not shard.released:  # the model may have been loaded or changed since the last step
-                extend.write(shard.local, shard.cut(shard.param))
+                shard.refresh()
         if self._watch is None:
             for bucket in in_buckets(self._resident(), self._limit):
                 self._scatter(bucket, adds=False)

@@ -50,6 +50,7 @@ class Shard:
         self._home = yuloh.CPUPlace() if offload else param.place
         with extend.eagerly(), yuloh.no_grad():
             self.local: Final = nn.Parameter(yuloh.clone(self.cut(param)), name=param.name)
+        vars(self.local)["share_of"] = param
         self.released: bool = False  # whether `param` has given up its memory
         self.follow()
 
@@ -59,6 +60,18 @@ class Shard:
         for name in _SETTINGS:
             if hasattr(self.param, name):
                 setattr(self.local, name, getattr(self.param, name))
+
+    def refresh(self) -> None:
+        """Give the share the values that the parameter has now.
+
+        If that has become narrower, as under `amp.decorate`, the share is its master copy, and
+        keeps its digits where the two agree.
+        """
+        values = self.cut(self.param)
+        if values.dtype != self.local.dtype:
+            agree = extend.as_type(self.local, values.dtype) == values
+            values = yuloh.where(agree, self.local, extend.as_type(values, self.local.dtype))
+        extend.write(self.local, values)
 
     def cut(self, whole: Tensor) -> Tensor:
         """Return this rank's share of a tensor shaped like the parameter."""

@@ -56,7 +56,7 @@ class UserDefinedRoleMaker(PaddleCloudRoleMaker):
     def __init__(
         self,
         is_collective: bool = False,
-        init_gloo: bool = False,
+        init_gloo: bool = False,  # noqa: ARG002
         *,
         current_id: int | None = None,
         role: int = Role.WORKER,
@@ -68,4 +68,4 @@ class UserDefinedRoleMaker(PaddleCloudRoleMaker):
         if role != Role.WORKER or server_endpoints:
             raise ValueError("every process is a worker: yuloh has no parameter servers")
         _job.check_position(current_id, worker_num or len(worker_endpoints) or None)
-        self._init_gloo, self._endpoints = init_gloo, list(worker_endpoints) or self._endpoints
+        self._endpoints = list(worker_endpoints) or self._endpoints
