@@ -231,3 +231,16 @@ def test_fleets_layers_and_sharding_stages_share_the_format(tmp_path):
         losses += train(model, optimizer, data[start:stop])
         dist.save_state_dict(state_of(model, optimizer), tmp_path)
     check(model, losses)
+
+
+def test_what_could_not_be_loaded_is_not_saved(tmp_path):
+    dist.save_state_dict({"step": 1, "order": np.arange(3), "rng": yuloh.get_rng_state()}, tmp_path)
+    with pytest.raises(TypeError, match=r"'ema\.all' is a list of tensors"):
+        dist.save_state_dict({"step": 2, "ema": {"all": [yuloh.ones([2])]}}, tmp_path)
+    with pytest.raises(NotADirectoryError, match=r"0\.metadata' is a file"):
+        dist.save_state_dict({"step": 2}, tmp_path / "0.metadata")
+    saved = dist.load_merged_state_dict(tmp_path)
+    assert (saved["step"], saved["order"].tolist()) == (1, [0, 1, 2])
+    drawn = yuloh.rand([3]).tolist()
+    yuloh.set_rng_state(saved["rng"])
+    assert yuloh.rand([3]).tolist() == drawn

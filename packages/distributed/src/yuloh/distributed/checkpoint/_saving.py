@@ -24,10 +24,11 @@ import yuloh
 from yuloh import Tensor
 from yuloh.distributed import _job
 from yuloh.distributed._group import Group, group_or_default
+from yuloh.distributed._nests import items_in
 from yuloh.distributed._objects import broadcasted, gathered
 from yuloh.distributed.checkpoint._weights import Held, State, leaves
 from yuloh.extend import public
-from yuloh.extend.sharded import Block, Entry, Index, versions, write_index
+from yuloh.extend.sharded import Block, Entry, Index, ShardedWeight, versions, write_index
 
 T = TypeVar("T")
 _pending: Final[list[tuple[Future[None], Group]]] = []
@@ -60,10 +61,13 @@ def _offer(state: State) -> tuple[_Offer, dict[str, Held]]:
     found = leaves(state)
     held = {key: Held.of(leaf.value) for key, leaf in found.items() if leaf.is_tensor}
     plain = {key: leaf.value for key, leaf in found.items() if not leaf.is_tensor}
-    if plain:  # what the safe reader would refuse is refused now, while it can be mended
-        yuloh.save(plain, trial := io.BytesIO())
+    for key, value in plain.items():
+        if items_in(Tensor, value) or items_in(ShardedWeight, value):
+            raise TypeError(f"{key!r} is a {type(value).__name__} of tensors; put them in a dict")
+    if plain:  # only what has been through the safe reader is sure to pass it again
+        yuloh.save(list(plain.values()), trial := io.BytesIO())
         trial.seek(0)
-        yuloh.load(trial)
+        plain = dict(zip(plain, yuloh.load(trial, return_numpy=True), strict=True))
     tensors = {key: (x.shape, x.tensor.dtype.name.lower(), x.block) for key, x in held.items()}
     return _Offer(tensors, {key: leaf.path for key, leaf in found.items()}, plain), held
 
@@ -190,6 +194,8 @@ def save_state_dict(
         return
     if unique_id is not None and not (isinstance(unique_id, int) and unique_id >= 0):
         raise ValueError(f"unique_id must be a whole number from 0 on, not {unique_id!r}")
+    if folder.is_file():
+        raise NotADirectoryError(f"{str(folder)!r} is a file, but a checkpoint is a folder")
     clear_async_save_task_queue()
     offer, held = together(lambda: _offer(state_dict), group)
     version = max(versions(folder), default=0) if unique_id is None else unique_id
