@@ -105,6 +105,17 @@ TEXT = f"2 7 8 2 0.5 1e1\n1 {2**64 - 1} 2 -1 2\n0 2 3 4\n"
 FEEDS = [{"ids": [[7, 8], [-1, 0]], "x": [[0.5, 10], [-1, 2]]}, {"ids": [[]], "x": [[3, 4]]}]
 
 
+@pytest.mark.parametrize("command", ["cat", "tr , ' '"])
+def test_a_damaged_archive_is_named(tmp_path, command):
+    packed = gzip.compress(TEXT.encode())
+    (file := tmp_path / "part.GZ").write_bytes(packed)
+    assert listed(dataset_of([file], pipe_command=command)) == FEEDS
+    for data in (packed[:-9], TEXT.encode()):
+        file.write_bytes(data)
+        with pytest.raises(ValueError, match=r"part\.GZ' is truncated or damaged"):
+            listed(dataset_of([file], pipe_command=command))
+
+
 def test_forms_of_a_file(home, tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", f"{home / 'bin'}{os.pathsep}{os.environ['PATH']}")
     (tmp_path / "a; b").write_text(TEXT)

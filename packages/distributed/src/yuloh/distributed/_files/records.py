@@ -9,6 +9,7 @@ import math
 import shutil
 import subprocess
 import threading
+import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from pathlib import Path
@@ -131,17 +132,25 @@ def output_of(command: str | Sequence[str], source: IO[bytes] | None) -> Iterato
         raise RuntimeError(f"the command {name!r} ended with the status {process.returncode}")
 
 
+@contextlib.contextmanager
+def _unpacking(path: str) -> Iterator[None]:
+    try:
+        yield
+    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+        raise ValueError(f"{path!r} is truncated or damaged: {error}") from error
+
+
 def read_samples(
     path: str, slots: Sequence[Slot], pipe_command: str, fetch: Iterable[str]
 ) -> Iterator[Sample]:
     """Yield the samples of a file. `fetch` is the command that prints one on HDFS."""
     remote, origin = path.startswith(("hdfs:", "afs:")), repr(path)
-    with contextlib.ExitStack() as stack:
+    with _unpacking(path), contextlib.ExitStack() as stack:
         if remote:
             stream = stack.enter_context(output_of([*fetch, path], None))
         else:
             stream = stack.enter_context(Path(path).open("rb"))
-        if path.endswith(".gz"):
+        if path.lower().endswith(".gz"):
             stream = cast("IO[bytes]", stack.enter_context(gzip.open(stream)))
         if pipe_command.strip() != "cat":
             stream = stack.enter_context(output_of(pipe_command, stream))
