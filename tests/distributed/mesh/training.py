@@ -153,6 +153,74 @@ def test_engine(tmp_path):
     assert found["acc"] == pytest.approx(np.mean(logits.argmax(-1) == labels.numpy()))
 
 
+def line_engine(rate, strategy=None, loss=None):
+    """Return an engine that fits `y = w * x` from w = 0, and five samples with x = 1."""
+    layer = yuloh.nn.Linear(1, 1, yuloh.nn.initializer.Constant(0), False)
+    sgd = yuloh.optimizer.SGD(rate, parameters=layer.parameters())
+    targets = yuloh.to_tensor([[1.0], [1.0], [1.0], [1.0], [6.0]])
+    engine = Engine(layer, loss or yuloh.nn.MSELoss(), sgd, strategy=strategy)
+    return engine, yuloh.io.TensorDataset([yuloh.ones([5, 1]), targets])
+
+
+def test_an_engine_weighs_a_short_batch_by_its_samples():
+    engine, data = line_engine(0.0)
+    assert engine.evaluate(data, batch_size=4, verbose=0)["loss"] == pytest.approx(40 / 5)
+    with pytest.raises(ValueError, match="no whole batch"):
+        engine.fit(data, batch_size=6)
+
+
+def test_callbacks_steer_an_engine(tmp_path):
+    callbacks, schedules = yuloh.callbacks, yuloh.optimizer.lr
+    engine, data = line_engine(0.0)
+    given = [callbacks.EarlyStopping(patience=2), callbacks.ModelCheckpoint(2, tmp_path)]
+    found = engine.fit(data, batch_size=4, epochs=9, valid_data=data, callbacks=given, verbose=0)
+    assert len(found.history["val_loss"]) == 3
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["0", "2", "final"]
+    for schedule, given, rates in [
+        (schedules.StepDecay(0.1, 1, 0.5), None, [0.1, 0.05, 0.025, 0.0125]),
+        (
+            schedules.StepDecay(0.1, 1, 0.5),
+            callbacks.LRScheduler(False, True),
+            [0.1, 0.1, 0.05, 0.05],
+        ),
+        (schedules.ReduceOnPlateau(0.1), None, [0.1] * 4),
+    ]:
+        found = line_engine(schedule)[0].fit(data, None, 2, 2, callbacks=given, verbose=0)
+        assert found.history["lr"] == pytest.approx(rates)
+
+
+@pytest.mark.parametrize(("mode", "order"), [("1F1B", "fbfbfbfb"), ("FThenB", "ffffbbbb")])
+def test_a_micro_batch_goes_backward_before_the_next_begins(mode, order, request):
+    events = []
+    yuloh.jit.enable_to_static(False)  # a graph could not append to them
+    request.addfinalizer(lambda: yuloh.jit.enable_to_static(True))
+
+    def loss(y, target):
+        events.append("f")
+        y.register_hook(lambda _: events.append("b"))
+        return ((y - target) ** 2).mean()
+
+    settings = {"enable": True, "accumulate_steps": 4, "schedule_mode": mode}
+    engine, data = line_engine(0.25, dist.Strategy({"pipeline": settings}), loss)
+    losses = engine.fit(data, batch_size=4, epochs=2, verbose=0).history["loss"]
+    assert "".join(events[:8]) == order
+    assert losses == pytest.approx([1, 0.25])
+
+
+@on_ranks(2)
+def test_a_long_pipeline_runs_in_rounds():
+    mesh, half = grid("pp"), yuloh.nn.initializer.Constant(0.5)
+    model = yuloh.nn.Sequential(*[yuloh.nn.Linear(2, 2, half, False) for _ in range(2)])
+    sgd = yuloh.optimizer.SGD(1.0, parameters=model.parameters())
+    dist.parallelize(model, sgd, mesh, {"pp_config": {"split_spec": {"0": dist.SplitPoint.END}}})
+    strategy = dist.Strategy({"pipeline": {"enable": True, "accumulate_steps": 7}})
+    step = dist.to_static(model, None, lambda y: y.mean(), sgd, strategy)
+    x = dist.shard_tensor(yuloh.arange(7.0)[:, None].tile([2]), mesh[0], [dist.Replicate()])
+    assert whole(step(x)) == pytest.approx(3)
+    for layer in model:
+        np.testing.assert_allclose(whole(layer.weight), np.full((2, 2), -1), atol=1e-6)
+
+
 @on_ranks(2)
 def test_shard_layer_with_a_scaler():
     def cut(name, layer, mesh):

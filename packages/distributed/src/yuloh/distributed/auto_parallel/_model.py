@@ -6,6 +6,7 @@ import contextlib
 import functools
 import itertools
 import operator
+import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal, TypeAlias
 
@@ -129,28 +130,45 @@ class DistModel:
         parts = [functools.partial(_part, index=index, count=count) for index in range(count)]
         return [each_tensor(part, batch) for part in parts]
 
+    def _under_way(self) -> int:
+        """Return how many micro-batches go forward before their backward passes.
+
+        All ranks make the same calls in one order, so a pipeline fills and drains in each round.
+        At this length a stage is idle for less than a fifth of it.
+        """
+        if self._strategy.pipeline.schedule_mode == "FThenB":
+            return sys.maxsize
+        stages = {layout.mesh for p in self._layer.parameters() if (layout := layout_of(p))}
+        return max(4 * (len(stages) - 1) + 1, 1)
+
     def _run(
         self, inputs: tuple[object, ...], labels: tuple[object, ...], mode: Mode, updates: bool
     ) -> tuple[Any, list[tuple[Any, Any]]]:
         """Return the result of a call, and the outputs and labels that the metrics need."""
-        losses, seen = [], []
-        with self._precision(), yuloh.set_grad_enabled(mode == "train"):
-            if mode == "predict" or self._loss is None:
+        if mode == "predict" or self._loss is None:
+            with self._precision(), yuloh.no_grad():
                 return list(as_tuple(self._layer(*inputs))), []
-            for some, their_labels in self._micro_batches((inputs, labels)):
-                outputs = as_tuple(self._layer(*some))
-                losses.append(self._loss(*outputs, *their_labels))
-                if self._metrics:
-                    seen.append((each_tensor(Tensor.detach, outputs), their_labels))
-            loss = functools.reduce(operator.add, losses) / len(losses)
-        if mode == "train" and self._optimizer is not None:
-            share = self._period if self._strategy.gradient_merge.avg else 1
-            self._scaler.scale(loss / share).backward()
-            if updates:
-                self._scaler.step(self._optimizer)
-                self._scaler.update()
-                self._optimizer.clear_grad(set_to_zero=False)
-        return loss.detach(), seen
+        batches, size = self._micro_batches((inputs, labels)), self._under_way()
+        share = len(batches) * (self._period if self._strategy.gradient_merge.avg else 1)
+        totals, seen = [], []
+        for start in range(0, len(batches), size):
+            with yuloh.set_grad_enabled(mode == "train"):
+                losses = []
+                for some, their_labels in batches[start : start + size]:
+                    with self._precision():
+                        outputs = as_tuple(self._layer(*some))
+                        losses.append(self._loss(*outputs, *their_labels))
+                    if self._metrics:
+                        seen.append((each_tensor(Tensor.detach, outputs), their_labels))
+                total = functools.reduce(operator.add, losses)
+                if mode == "train":
+                    self._scaler.scale(total / share).backward()
+            totals.append(total.detach())
+        if updates and self._optimizer is not None:
+            self._scaler.step(self._optimizer)
+            self._scaler.update()
+            self._optimizer.clear_grad(set_to_zero=False)
+        return functools.reduce(operator.add, totals) / len(batches), seen
 
     def _split(self, args: tuple[object, ...]) -> tuple[tuple[object, ...], tuple[object, ...]]:
         flat = tuple(item for arg in args for item in as_tuple(arg))

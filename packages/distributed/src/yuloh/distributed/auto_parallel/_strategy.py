@@ -74,7 +74,8 @@ class GradientMergeConfig(BaseConfig):
 class PipelineConfig(BaseConfig):
     """Each batch in `accumulate_steps` equal parts, or in parts of `micro_batch_size` samples.
 
-    Under every `schedule_mode`, all forward passes come before the backward ones.
+    Under "FThenB" all forward passes come before the backward ones. Under any other
+    `schedule_mode` the activations of at most `4 * stages - 3` parts are held at a time.
     """
 
     enable: bool = False

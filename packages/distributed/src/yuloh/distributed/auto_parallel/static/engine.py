@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
-from yuloh import Tensor, io, metric, nn
-from yuloh.callbacks import Callback
-from yuloh.distributed._group import get_rank
-from yuloh.distributed._nests import each_tensor
+from yuloh import Model, Tensor, io, metric, nn
+from yuloh.callbacks import Callback, LRScheduler
+from yuloh.distributed._group import default_group, get_rank
+from yuloh.distributed._nests import each_tensor, items_in
+from yuloh.distributed._objects import gathered
 from yuloh.distributed.auto_parallel._array import layout_of, resharded
 from yuloh.distributed.auto_parallel._loader import ShardDataloader
 from yuloh.distributed.auto_parallel._mesh import ProcessMesh, get_mesh, world_mesh
@@ -27,6 +29,7 @@ __all__ = ["Engine"]
 
 Data = io.Dataset[Any] | Iterable[Any]  # the samples are the caller's
 Collate = Callable[[Any], object] | None
+Callbacks = Callback | Sequence[Callback] | None
 Logs = dict[str, Any]  # numbers, and for predictions arrays
 
 
@@ -34,7 +37,8 @@ class Engine:
     """Trains, evaluates and runs a model whose tensors may be on a mesh, in compiled steps.
 
     Batches are cut along the mesh axis "dp". A model that is on no mesh is replicated over all
-    ranks, which then share each batch. `batch_size` counts the samples of all ranks.
+    ranks, which then share each batch. `batch_size` counts the samples of all ranks. Callbacks
+    see the engine as their `model`, and setting its `stop_training` ends `fit` after the epoch.
     """
 
     def __init__(
@@ -55,6 +59,7 @@ class Engine:
             replicate(layer, self._mesh)
         self._model = DistModel(model, None, loss, optimizer, strategy, metrics)
         self._optimizer = optimizer
+        self.stop_training: bool = False
         self._metrics: tuple[metric.Metric, ...] = as_tuple(metrics or ())
 
     @property
@@ -113,10 +118,26 @@ class Engine:
         [batch] = self._batches([data], 1, None, False)
         return self._one(batch, None, self._model._mode)
 
+    def _advance(self, rate: object) -> None:
+        """Step a schedule after each update, unless it needs a metric."""
+        waits = self._model._calls % self._model._period or isinstance(rate, lr.ReduceOnPlateau)
+        if isinstance(rate, lr.LRScheduler) and not waits:
+            rate.step()
+
+    @contextlib.contextmanager
+    def _running(self, given: Callbacks, **params: object) -> Iterator[Sequence[Callback]]:
+        with contextlib.ExitStack() as stack:
+            for callback in (callbacks := as_tuple(given or ())):
+                callback.set_model(cast(Model, self))  # it has what callbacks use of one
+                callback.set_params(params)
+                stack.callback(callback._release)
+            yield callbacks
+
     def _epoch(
         self, mode: Mode, batches: Iterable[Any], split: int | None, steps: int | None,
         log_freq: int, callbacks: Sequence[Callback], verbose: int,
-    ) -> Iterator[Logs]:  # fmt: skip
+    ) -> Iterator[tuple[Logs, int]]:  # fmt: skip
+        """Yield the logs of each batch, and the number of its samples."""
         self.to_mode(mode)
         for each in self._metrics:
             each.reset()
@@ -125,14 +146,13 @@ class Engine:
             logs = self._one(batch, split, mode)
             if mode == "train" and self._optimizer is not None:
                 logs["lr"] = self._optimizer.get_lr()
-                updated = self._model._calls % self._model._period == 0
-                if updated and isinstance(rate := self._optimizer._learning_rate, lr.LRScheduler):
-                    rate.step()
+                if not any(isinstance(callback, LRScheduler) for callback in callbacks):
+                    self._advance(self._optimizer._learning_rate)
             _tell(callbacks, f"on_{mode}_batch_end", step, logs)
             if verbose and not get_rank() and (step + 1) % log_freq == 0:
                 shown = [f"{key}: {value:.4g}" for key, value in logs.items() if key != "outputs"]
                 print(" - ".join([f"{mode} step {step + 1}", *shown]))
-            yield logs
+            yield logs, next((len(x) for x in items_in(Tensor, batch) if x.ndim), 1)
 
     def fit(
         self,
@@ -149,32 +169,53 @@ class Engine:
         valid_freq: int = 1,
         valid_steps: int | None = None,
         collate_fn: Collate = None,
-        callbacks: Sequence[Callback] | None = None,
+        callbacks: Callbacks = None,
         verbose: int = 2,
     ) -> History:
         """Train, and return each step's logs. The first `train_sample_split` fields are inputs."""
-        history, callbacks = History(), as_tuple(callbacks or ())
         batches = self._batches(train_data, batch_size, collate_fn, drop_last=True)
-        _tell(callbacks, "on_train_begin", {})
-        logs: Logs = {}
-        for epoch in range(epochs):
-            _tell(callbacks, "on_epoch_begin", epoch, {})
-            how = train_sample_split, steps_per_epoch, log_freq, callbacks, verbose
-            for logs in self._epoch("train", batches, *how):
-                history.add(logs)
-            if valid_data is not None and (epoch + 1) % valid_freq == 0:
-                found = self.evaluate(
-                    valid_data, valid_sample_split, batch_size, valid_steps, log_freq, collate_fn,
-                    callbacks, verbose,
-                )  # fmt: skip
-                history.add({f"val_{key}": value for key, value in found.items()})
-            if save_dir is not None and (epoch + 1) % save_freq == 0:
-                self.save(Path(save_dir, f"epoch{epoch}"))
-            _tell(callbacks, "on_epoch_end", epoch, logs)
-        if save_dir is not None:
-            self.save(Path(save_dir, "final"))
-        _tell(callbacks, "on_train_end", logs)
+        history, logs, self.stop_training = History(), Logs(), False
+        with self._running(
+            callbacks, epochs=epochs, steps=steps_per_epoch, batch_size=batch_size,
+            verbose=verbose, save_dir=save_dir,
+        ) as told:  # fmt: skip
+            shown = log_freq, told, verbose
+            _tell(told, "on_train_begin", {})
+            for epoch in range(epochs):
+                _tell(told, "on_epoch_begin", epoch, {})
+                logs = {}
+                for logs, _ in self._epoch(
+                    "train", batches, train_sample_split, steps_per_epoch, *shown
+                ):
+                    history.add(logs)
+                if not logs:
+                    raise ValueError(f"fit: epoch {epoch} has no whole batch to train on")
+                _tell(told, "on_epoch_end", epoch, logs)
+                if valid_data is not None and (epoch + 1) % valid_freq == 0:
+                    held_out = self._batches(valid_data, batch_size, collate_fn, drop_last=False)
+                    found = self._evaluated(held_out, valid_sample_split, valid_steps, *shown)
+                    history.add({f"val_{key}": value for key, value in found.items()})
+                if save_dir is not None and (epoch + 1) % save_freq == 0:
+                    self.save(Path(save_dir, f"epoch{epoch}"))
+                if any(gathered(self.stop_training, default_group(), "Engine.fit")):
+                    break
+            if save_dir is not None:
+                self.save(Path(save_dir, "final"))
+            _tell(told, "on_train_end", logs)
         return history
+
+    def _evaluated(
+        self, batches: Iterable[Any], split: int | None, steps: int | None, log_freq: int,
+        callbacks: Sequence[Callback], verbose: int,
+    ) -> Logs:  # fmt: skip
+        _tell(callbacks, "on_eval_begin", {"steps": steps})
+        found = list(self._epoch("eval", batches, split, steps, log_freq, callbacks, verbose))
+        if not found:
+            raise ValueError("evaluate: there is no batch")
+        total = sum(logs["loss"] * samples for logs, samples in found)
+        logs = found[-1][0] | {"loss": total / sum(samples for _, samples in found)}
+        _tell(callbacks, "on_eval_end", logs)
+        return logs
 
     def evaluate(
         self,
@@ -184,23 +225,13 @@ class Engine:
         steps: int | None = None,
         log_freq: int = 10,
         collate_fn: Collate = None,
-        callbacks: Sequence[Callback] | None = None,
+        callbacks: Callbacks = None,
         verbose: int = 2,
     ) -> Logs:
-        """Return the mean of the batches' losses, and the metrics."""
-        batches, callbacks = (
-            self._batches(valid_data, batch_size, collate_fn, False),
-            callbacks or (),
-        )
-        _tell(callbacks, "on_eval_begin", {})
-        found = list(
-            self._epoch("eval", batches, valid_sample_split, steps, log_freq, callbacks, verbose)
-        )
-        if not found:
-            raise ValueError("evaluate: there is no batch")
-        logs = found[-1] | {"loss": sum(each["loss"] for each in found) / len(found)}
-        _tell(callbacks, "on_eval_end", logs)
-        return logs
+        """Return the mean loss of the samples, and the metrics."""
+        batches = self._batches(valid_data, batch_size, collate_fn, drop_last=False)
+        with self._running(callbacks, batch_size=batch_size, verbose=verbose) as told:
+            return self._evaluated(batches, valid_sample_split, steps, log_freq, told, verbose)
 
     def predict(
         self,
@@ -209,18 +240,16 @@ class Engine:
         batch_size: int = 1,
         steps: int | None = None,
         collate_fn: Collate = None,
-        callbacks: Sequence[Callback] | None = None,
+        callbacks: Callbacks = None,
         verbose: int = 2,
     ) -> list[list[Any]]:
         """Return, for each batch, the model's outputs as whole arrays."""
-        batches, callbacks = (
-            self._batches(test_data, batch_size, collate_fn, False),
-            callbacks or (),
-        )
-        _tell(callbacks, "on_predict_begin", {})
-        found = self._epoch("predict", batches, test_sample_split, steps, 10, callbacks, verbose)
-        outputs = [list(logs["outputs"].values()) for logs in found]
-        _tell(callbacks, "on_predict_end", {})
+        batches = self._batches(test_data, batch_size, collate_fn, drop_last=False)
+        with self._running(callbacks, batch_size=batch_size, verbose=verbose) as told:
+            _tell(told, "on_predict_begin", {"steps": steps})
+            found = self._epoch("predict", batches, test_sample_split, steps, 10, told, verbose)
+            outputs = [list(logs["outputs"].values()) for logs, _ in found]
+            _tell(told, "on_predict_end", {})
         return outputs
 
     def _state(self, with_optimizer: bool) -> dict[str, Any]:
