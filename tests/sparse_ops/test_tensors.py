@@ -372,3 +372,39 @@ def test_the_manual_runs():
     names = {}
     exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), names)
     np.testing.assert_array_equal(names["theirs"].toarray(), [[0, 0, 2], [5, 0, 0]])
+
+
+@each_layout
+def test_uint16_counts_and_indices_are_numbers(layout):
+    counts = scipy.sparse.coo_array(np.abs(DENSE).astype("uint16")).asformat(layout)
+    x = sparse.from_scipy(counts)
+    assert (x.dtype, x.to_dense().tolist()) == (yuloh.int32, np.abs(DENSE).tolist())
+    indices = np.array([0, 2], "uint16")
+    if layout == "coo":
+        x = sparse.sparse_coo_tensor(np.stack([0 * indices, indices]), [1, 5])
+    else:
+        x = sparse.sparse_csr_tensor(indices, indices, [1, 5])
+    assert x.to_dense().tolist() == [[1, 0, 5]]
+
+
+@each_layout
+def test_a_beta_of_zero_drops_the_input(layout):
+    x, nans = made(layout), leaf(np.full((3, 3), np.nan), "float32")
+    result = sparse.addmm(nans, x, T(DENSE.T), beta=0)
+    assert_close(result, DENSE @ DENSE.T)
+    assert_close(yuloh.grad(result.sum(), nans)[0], np.zeros((3, 3)))
+    result = sparse.addmm(made(layout, nans.numpy()), x, made(layout, DENSE.T), beta=0)
+    assert_close(result.to_dense(), DENSE @ DENSE.T)
+
+
+def test_a_refusal_names_the_function_that_does_it():
+    with pytest.raises(TypeError, match=r"yuloh\.sparse\.sum"):
+        made("coo").sum()
+    with pytest.raises(TypeError, match=r"yuloh\.sparse\.slice"):
+        made("csr")[1:]
+
+
+def test_a_zero_in_the_new_shape_of_an_empty_tensor_is_zero():
+    empty = sparse.sparse_coo_tensor([[], []], [], [0, 3])
+    assert sparse.reshape(empty, [3, 0]).shape == [3, 0]
+    assert sparse.reshape(empty, [0, 0, 2]).shape == [0, 0, 2]

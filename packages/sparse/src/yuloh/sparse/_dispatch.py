@@ -38,6 +38,8 @@ def dispatch(op: Op, args: tuple[Tensor, ...], attrs: Mapping[str, object]) -> t
         return (_ANSWERS[op.name](*args, **attrs),)
     if op.name in _KEEP_ZERO:
         return (_unary.mapped(lambda values: op.apply((values,), attrs)[0], args[0]),)
+    if op.name in ("slice", "sum"):  # these keep axes that those of dense tensors drop
+        raise TypeError(f"a sparse tensor needs yuloh.sparse.{op.name} for this, or to_dense()")
     raise TypeError(
         f"there is no {op.name} of sparse tensors. Use a function of yuloh.sparse, or to_dense()."
     )

@@ -23,6 +23,7 @@ from yuloh.sparse._array import Entries, Order, entries_of, is_sparse, placed
 from yuloh.sparse._coordinates import Shape, linear
 from yuloh.sparse._links import bar, gathered, sampled
 from yuloh.sparse._meetings import met
+from yuloh.sparse._unary import mapped
 
 
 def _elements(x: Tensor, what: str = "x") -> Entries:
@@ -113,6 +114,11 @@ def mv(x: Tensor, vec: Tensor, name: str | None = None) -> Tensor:
     return finish(reshaped(result, shape_of(result)[:-1]), name)
 
 
+def _cleared(x: Tensor) -> Tensor:
+    """Return zeros, through which `x` gets a gradient of zeros."""
+    return yuloh.where(yuloh.zeros_like(x, "bool"), x, yuloh.zeros_like(x))
+
+
 @public
 def addmm(
     input: Tensor,
@@ -122,8 +128,13 @@ def addmm(
     alpha: float = 1.0,
     name: str | None = None,
 ) -> Tensor:
-    """Return `beta * input + alpha * matmul(x, y)`, which is sparse if all three are."""
+    """Return `beta * input + alpha * matmul(x, y)`, which is sparse if all three are.
+
+    If `beta` is 0, not even a NaN in `input` reaches the result.
+    """
     product = matmul(x, y)
+    if beta == 0:
+        input = mapped(_cleared, input) if is_sparse(input) else _cleared(input)
     return finish(beta * input + alpha * product, name)
 
 

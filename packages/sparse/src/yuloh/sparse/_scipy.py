@@ -25,7 +25,7 @@ def from_scipy(matrix: Any) -> Tensor:  # SciPy and CuPy have many classes for t
 
     A COO or CSR matrix whose entries are sorted and distinct shares its values with the tensor,
     and a CSR one its indices too, which must then not be changed. Others are copied, since SciPy
-    would sort them in place.
+    would sort them in place. uint16 becomes int32.
 
     Examples:
         >>> import scipy.sparse
@@ -35,6 +35,8 @@ def from_scipy(matrix: Any) -> Tensor:  # SciPy and CuPy have many classes for t
     if not hasattr(matrix, "tocoo"):
         raise TypeError(f"matrix must be a sparse matrix, not {type(matrix).__name__}")
     shape = tuple(map(int, matrix.shape))
+    if matrix.dtype == np.uint16:  # these are counts, but such an array is read as bfloat16
+        matrix = matrix.astype(np.int32)
     if matrix.format == "csr" and len(shape) == 2:
         values, crows, cols = map(_shared, (matrix.data, matrix.indptr, matrix.indices))
         form, indices = Form("csr"), [crows, cols]

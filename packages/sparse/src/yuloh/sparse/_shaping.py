@@ -91,12 +91,14 @@ def with_shape(x: Tensor, shape: Shape, name: str | None = None) -> Tensor:
 def reshape(x: Tensor, shape: Ints, name: str | None = None) -> Tensor:
     """Return `x` in `shape`. One length may be -1, and a 0 copies the length of `x` there.
 
-    CSR cannot hold a vector, so that is COO.
+    If `x` has no elements, a 0 is that length. CSR cannot hold a vector, so that is COO.
     """
     old, given = entries_of(x).shape, integers(shape, "shape")
-    if given.count(-1) > 1 or 0 in given[len(old) :] or any(extend.below(n, -1) for n in given):
+    copies = 0 not in old
+    beyond = copies and 0 in given[len(old) :]
+    if given.count(-1) > 1 or beyond or any(extend.below(n, -1) for n in given):
         raise ValueError(f"shape {list(given)} says nothing about a tensor of shape {list(old)}")
-    new = [old[axis] if n == 0 else n for axis, n in enumerate(given)]
+    new = [old[axis] if n == 0 and copies else n for axis, n in enumerate(given)]
     if -1 in new:
         known = math.prod(n for n in new if n != -1)
         new[new.index(-1)] = 0 if known == 0 else math.prod(old) // known

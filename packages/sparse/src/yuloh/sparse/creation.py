@@ -32,7 +32,8 @@ def _indices(what: str, data: Data, ndim: int, values: Tensor) -> Tensor:
     if isinstance(data, Tensor):
         indices = data.to(device=values.place)
     else:
-        indices = yuloh.to_tensor(data, place=values.place)
+        narrow = getattr(data, "dtype", None) == "uint16"  # it would be read as bfloat16
+        indices = yuloh.to_tensor(data, yuloh.int32 if narrow else None, values.place)
         if 0 in shape_of(indices) and indices.dtype.inexact:  # an empty list has no dtype
             indices = as_type(indices, yuloh.int64)
     check_integers(what, indices, ndim)
