@@ -8,6 +8,7 @@ import pytest
 import yuloh
 from incubate.formulas import T
 from yuloh import incubate
+from yuloh.incubate.nn import functional as F
 
 SHARING = """
 import yuloh
@@ -87,3 +88,29 @@ def test_inference_and_autotune(tmp_path):
     (tmp_path / "c.json").write_text('{"kernel": {"enable": 1}}', encoding="utf-8-sig")
     with pytest.raises(ValueError, match="not enable=1"):
         incubate.autotune.set_config(tmp_path / "c.json")
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda x: F.fused_rms_norm(x, x[0, 0], None, 1e-6), r"weight has shape \[8\].*axis 1"),
+        (lambda x: F.fused_layer_norm(x, None, x[0, 0, :7], 1e-6, 1, 2), "the norm's bias has"),
+        (lambda x: F.fused_bias_act(x, x[0, 0, :4]), "the bias must have 8 values"),
+        (lambda x: F.fused_bias_act(x, shift=x[0, 0], act_method="geglu"), "shift must have 4"),
+        (lambda x: incubate.autograd.jvp(yuloh.sum, x, x[0]), r"shapes \[\[2, 3, 8\]\], not"),
+        (
+            lambda x: F.masked_multihead_attention(
+                x.flatten(1), yuloh.zeros([2, 2, 1, 4, 8]), src_mask=x[:, :1, None, :1],
+                rotary_tensor=yuloh.ones([1, 1, 1, 1, 8]), rotary_emb_dims=1,
+            ),
+            "the cosines and then the sines",
+        ),
+        (
+            lambda x: incubate.optimizer.functional.minimize_lbfgs(yuloh.sum, x[0, 0], -1),
+            "history_size",
+        ),
+    ],
+)  # fmt: skip
+def test_an_error_names_the_argument(call, message):
+    with pytest.raises(ValueError, match=message):
+        call(yuloh.ones([2, 3, 8]))

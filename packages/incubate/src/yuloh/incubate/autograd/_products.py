@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Sequence
 from typing import TypeAlias, TypeVar, overload
 
 import yuloh
 from yuloh import Tensor
-from yuloh.extend import public
+from yuloh.extend import differ, public, shape_of
 
 Tensors: TypeAlias = Tensor | Sequence[Tensor]
 Y = TypeVar("Y", bound=Tensors)
@@ -40,6 +41,12 @@ def pulled(ys: list[Tensor], xs: list[Tensor], seeds: Sequence[Tensor] | None) -
 
 def _pushed(ys: list[Tensor], xs: list[Tensor], v: Tensors | None) -> list[Tensor]:
     """A gradient is linear in its seed, so its own gradient by that seed is the forward one."""
+    if v is not None:
+        given, wanted = ([list(shape_of(x)) for x in each] for each in (listed(v), xs))
+        if list(map(len, given)) != list(map(len, wanted)) or any(
+            map(differ, itertools.chain(*given), itertools.chain(*wanted))
+        ):
+            raise ValueError(f"the directions must have the inputs' shapes {wanted}, not {given}")
     seeds = separate([yuloh.zeros_like(y) for y in ys])
     return pulled(pulled(ys, xs, seeds), seeds, None if v is None else listed(v))
 

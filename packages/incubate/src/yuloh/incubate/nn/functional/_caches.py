@@ -45,6 +45,11 @@ def turned(
     if tables is None:
         return q, k
     batch, queries = shape_of(q)[:2]
+    if not tables.ndim or differ(shape_of(tables)[0], 2):
+        raise ValueError(
+            f"{name} must have the cosines and then the sines along its first axis, not shape "
+            f"{list(shape_of(tables))}"
+        )
     given = 1 if shape_of(tables)[1:2] == (1,) else batch
     rows = expect(name, tables, 2, given, 1, "positions", "width")[3]
     if rows == queries:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from typing import Final, Literal, NamedTuple, TypeAlias
 
 import yuloh
 from yuloh import Tensor
-from yuloh.extend import as_type, check_choice, reshaped, shape_of, widened
+from yuloh.extend import as_type, check_choice, differ, reshaped, shape_of, widened
 
 ComputeDType: TypeAlias = Literal["default", "bf16", "fp16", "fp32"]
 _COMPUTED: Final = {"bf16": yuloh.bfloat16, "fp16": yuloh.float16, "fp32": yuloh.float32}
@@ -58,18 +59,21 @@ def float_dtype(x: Tensor, scales: Tensor | None, compute_dtype: ComputeDType) -
     return x.dtype
 
 
-def _along_last(values: Tensor, x: Tensor) -> Tensor:
+def _along_last(what: str, values: Tensor, x: Tensor) -> Tensor:
+    if differ(math.prod(shape_of(values)), features := shape_of(x)[-1]):
+        raise ValueError(f"{what} must have {features} values, not shape {list(shape_of(values))}")
     return as_type(reshaped(values, shape_of(x)[-1:]), x.dtype)
 
 
 def received(x: Tensor, scales: Tensor | None, bias: Tensor | None) -> Tensor:
     """Return `x * scales + bias` in at least float32. Both run along the last axis."""
     x = widened(x) if scales is None else as_type(x, yuloh.float32)
-    x = x if scales is None else x * _along_last(scales, x)
-    return x if bias is None else x + _along_last(bias, x)
+    x = x if scales is None else x * _along_last("the scales", scales, x)
+    return x if bias is None else x + _along_last("the bias", bias, x)
 
 
 def smoothed(x: Tensor, shift: Tensor | None, smooth: Tensor | None) -> Tensor:
     """Return `(x + shift) * smooth` in at least float32."""
-    x = received(x, None, shift)
-    return x if smooth is None else x * _along_last(smooth, x)
+    x = widened(x)
+    x = x if shift is None else x + _along_last("shift", shift, x)
+    return x if smooth is None else x * _along_last("smooth", smooth, x)

@@ -7,7 +7,7 @@ from typing import Literal, TypeAlias
 
 import yuloh
 from yuloh import Tensor
-from yuloh.extend import as_type, expect, finish, fused, public, reshaped, shape_of, widened
+from yuloh.extend import as_type, differ, expect, finish, fused, public, reshaped, shape_of, widened
 from yuloh.incubate.nn.functional._integers import Rounding, emitted
 from yuloh.nn import functional as F
 
@@ -15,15 +15,20 @@ DropoutMode: TypeAlias = Literal["upscale_in_train", "downscale_in_infer"]
 _Quad: TypeAlias = tuple[Tensor, Tensor, Tensor, Tensor]
 
 
-def _fitted(values: Tensor, v: Tensor, axis: int) -> Tensor:
-    return as_type(reshaped(values, shape_of(v)[axis:]), v.dtype)
+def _fitted(what: str, values: Tensor, v: Tensor, axis: int) -> Tensor:
+    if differ(math.prod(shape_of(values)), math.prod(shape := shape_of(v)[axis:])):
+        raise ValueError(
+            f"{what} has shape {list(shape_of(values))}, but x is normalized from axis {axis} on, "
+            f"over {list(shape)}"
+        )
+    return as_type(reshaped(values, shape), v.dtype)
 
 
 def _total(
     x: Tensor, bias: Tensor | None, residual: Tensor | None, alpha: float, axis: int
 ) -> Tensor:
     v = widened(x)
-    v = v if bias is None else v + _fitted(bias, v, axis)
+    v = v if bias is None else v + _fitted("bias", bias, v, axis)
     if residual is None:
         return v
     expect("residual", residual, *shape_of(x))
@@ -39,8 +44,8 @@ def _standard(
     v = v - mean if centred else v
     spread = yuloh.mean(v * v, axes, keepdim=True) if centred else mean
     y = v * yuloh.rsqrt(spread + epsilon)
-    y = y if weight is None else y * _fitted(weight, v, axis)
-    return y if shift is None else y + _fitted(shift, v, axis), mean, spread
+    y = y if weight is None else y * _fitted("the norm's weight", weight, v, axis)
+    return y if shift is None else y + _fitted("the norm's bias", shift, v, axis), mean, spread
 
 
 def _first_axis(x: Tensor, begin_norm_axis: int) -> int:

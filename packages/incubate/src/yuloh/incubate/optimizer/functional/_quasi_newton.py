@@ -171,6 +171,8 @@ def minimize_lbfgs(
     name: str | None = None,
 ) -> Outcome:
     """Do `minimize_bfgs` from the latest `history_size` steps, and return no matrix."""
+    if history_size < 0:
+        raise ValueError(f"history_size must not be negative, not {history_size}")
     first = _first_estimate(
         initial_position, initial_inverse_hessian_estimate, dtype, line_search_fn
     )
