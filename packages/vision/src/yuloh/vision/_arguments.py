@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import numbers
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from typing import TypeAlias
 
 Pair: TypeAlias = int | Sequence[int]
@@ -18,8 +18,3 @@ def pair(name: str, value: Pair, least: int = 1) -> tuple[int, int]:
     if min(whole) < least:
         raise ValueError(f"{name} must be at least {least}, not {value!r}")
     return whole[0], whole[1]
-
-
-def check_choice(name: str, value: object, choices: Collection[object]) -> None:
-    if value not in choices:
-        raise ValueError(f"{name} must be one of {list(choices)}, not {value!r}")

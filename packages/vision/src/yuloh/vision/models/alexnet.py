@@ -5,8 +5,9 @@ from __future__ import annotations
 from typing import Literal, TypedDict, Unpack
 
 from yuloh import Tensor, nn
+from yuloh.extend import check_choice
 from yuloh.nn import functional as F
-from yuloh.vision._arguments import Pair, check_choice
+from yuloh.vision._arguments import Pair
 from yuloh.vision.models._parts import by_fan_in, dropout, uniform
 from yuloh.vision.models._weights import trained
 

@@ -6,7 +6,8 @@ from typing import Final, Unpack
 
 import yuloh
 from yuloh import Tensor, nn
-from yuloh.vision._arguments import Pair, check_choice
+from yuloh.extend import check_choice
+from yuloh.vision._arguments import Pair
 from yuloh.vision.models._parts import Classifier, Head, by_fan_in
 from yuloh.vision.models._weights import trained
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Final, Unpack
 
 from yuloh import Tensor, nn
-from yuloh.vision._arguments import check_choice
+from yuloh.extend import check_choice
 from yuloh.vision.models._parts import Classifier, Head, rounded_width
 from yuloh.vision.models._weights import trained
 from yuloh.vision.ops._blocks import ConvNormActivation, LayerMaker

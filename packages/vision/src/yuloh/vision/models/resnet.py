@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Final, Unpack
 
 from yuloh import Tensor, nn
-from yuloh.vision._arguments import check_choice
+from yuloh.extend import check_choice
 from yuloh.vision.models._parts import Classifier, Head
 from yuloh.vision.models._weights import trained
 from yuloh.vision.ops._blocks import LayerMaker

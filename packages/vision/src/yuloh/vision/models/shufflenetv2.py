@@ -6,8 +6,8 @@ from typing import Final, Unpack
 
 import yuloh
 from yuloh import Tensor, nn
+from yuloh.extend import check_choice
 from yuloh.nn import functional as F
-from yuloh.vision._arguments import check_choice
 from yuloh.vision.models._parts import Classifier, Head
 from yuloh.vision.models._weights import trained
 from yuloh.vision.ops._blocks import ConvNormActivation, LayerMaker

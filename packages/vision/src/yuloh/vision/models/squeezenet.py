@@ -6,8 +6,9 @@ from typing import Literal, Unpack
 
 import yuloh
 from yuloh import Tensor, nn
+from yuloh.extend import check_choice
 from yuloh.nn import functional as F
-from yuloh.vision._arguments import Pair, check_choice
+from yuloh.vision._arguments import Pair
 from yuloh.vision.models._parts import Classifier, Head, dropout
 from yuloh.vision.models._weights import trained
 

@@ -10,8 +10,7 @@ import numpy as np
 
 import yuloh
 from yuloh import Tensor
-from yuloh.extend import ArrayType, HostArray, Primitive, Spec, finish, public
-from yuloh.vision._arguments import check_choice
+from yuloh.extend import ArrayType, HostArray, Primitive, Spec, check_choice, finish, public
 from yuloh.vision.ops._checks import beside, expect
 
 CodeType: TypeAlias = Literal["encode_center_size", "decode_center_size"]

@@ -20,8 +20,3 @@ def owners(name: str, counts: HostArray, total: int) -> HostArray:
 def beside(x: Tensor, values: object) -> Tensor:
     """Return a table of `values` with the dtype and on the device of `x`."""
     return yuloh.to_tensor(np.asarray(values, np.float64), x.dtype, x.place)
-
-
-def widened(x: Tensor) -> Tensor:
-    """Return `x` in at least float32, since narrower floats cannot hold pixel positions."""
-    return yuloh.cast(x, "float32") if x.dtype.itemsize < 4 else x

@@ -8,9 +8,9 @@ import numpy as np
 
 import yuloh
 from yuloh import ParamAttr, Tensor, nn
-from yuloh.extend import finish, is_open, public
+from yuloh.extend import finish, is_open, public, widened
 from yuloh.vision._arguments import Pair, pair
-from yuloh.vision.ops._checks import beside, expect, widened
+from yuloh.vision.ops._checks import beside, expect
 
 
 def _check_groups(channels: int, filters: int, groups: int, deformable_groups: int) -> None:

@@ -11,8 +11,16 @@ import numpy as np
 
 import yuloh
 from yuloh import Tensor
-from yuloh.extend import ArrayType, HostArray, Primitive, Spec, finish, open_dim, public
-from yuloh.vision._arguments import check_choice
+from yuloh.extend import (
+    ArrayType,
+    HostArray,
+    Primitive,
+    Spec,
+    check_choice,
+    finish,
+    open_dim,
+    public,
+)
 from yuloh.vision._files import decoded, to_rgb
 from yuloh.vision.ops._checks import expect
 

@@ -9,9 +9,9 @@ import numpy as np
 
 import yuloh
 from yuloh import Tensor
-from yuloh.extend import ArrayType, HostArray, Primitive, Spec, finish, public
+from yuloh.extend import ArrayType, HostArray, Primitive, Spec, finish, public, widened
 from yuloh.nn import functional as F
-from yuloh.vision.ops._checks import beside, expect, widened
+from yuloh.vision.ops._checks import beside, expect
 from yuloh.vision.ops._overlaps import iou
 
 

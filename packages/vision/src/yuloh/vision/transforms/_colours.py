@@ -9,8 +9,7 @@ from PIL import Image, ImageEnhance
 
 import yuloh
 from yuloh import Tensor
-from yuloh.extend import HostArray, shape_of
-from yuloh.vision._arguments import check_choice
+from yuloh.extend import HostArray, check_choice, shape_of
 from yuloh.vision._files import to_rgb
 from yuloh.vision.transforms._images import ImageT, as_tensor, by_kind, in_floats
 

@@ -10,8 +10,8 @@ from PIL import Image
 
 import yuloh
 from yuloh import Tensor
-from yuloh.extend import HostArray
-from yuloh.vision._arguments import Pair, check_choice, pair
+from yuloh.extend import HostArray, check_choice
+from yuloh.vision._arguments import Pair, pair
 from yuloh.vision.transforms import functional as F
 from yuloh.vision.transforms._base import BaseTransform, KeepsKind, Keys, Sample
 from yuloh.vision.transforms._framing import Fill, PaddingMode, margins

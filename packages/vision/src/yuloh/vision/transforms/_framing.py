@@ -10,8 +10,8 @@ from PIL import Image
 
 import yuloh
 from yuloh import Tensor
-from yuloh.extend import HostArray, shape_of
-from yuloh.vision._arguments import Pair, check_choice, pair
+from yuloh.extend import HostArray, check_choice, shape_of
+from yuloh.vision._arguments import Pair, pair
 from yuloh.vision.transforms._images import ImageT, as_picture, by_kind, colour, size_of
 
 Fill: TypeAlias = float | Sequence[float]

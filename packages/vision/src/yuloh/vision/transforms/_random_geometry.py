@@ -10,8 +10,8 @@ from typing import Literal, get_args
 import numpy as np
 
 from yuloh import Tensor
-from yuloh.extend import HostArray, shape_of
-from yuloh.vision._arguments import Pair, check_choice, pair
+from yuloh.extend import HostArray, check_choice, shape_of
+from yuloh.vision._arguments import Pair, pair
 from yuloh.vision.transforms import functional as F
 from yuloh.vision.transforms._base import KeepsKind, Keys
 from yuloh.vision.transforms._framing import Fill, PaddingMode

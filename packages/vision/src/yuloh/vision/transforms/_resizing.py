@@ -12,9 +12,9 @@ import numpy as np
 from PIL import Image
 
 from yuloh import Tensor
-from yuloh.extend import HostArray
+from yuloh.extend import HostArray, check_choice
 from yuloh.nn import functional as F
-from yuloh.vision._arguments import Pair, check_choice, pair
+from yuloh.vision._arguments import Pair, pair
 from yuloh.vision.transforms._images import (
     ImageT,
     as_pixels,

@@ -14,8 +14,7 @@ from PIL import Image
 
 import yuloh
 from yuloh import Tensor
-from yuloh.extend import HostArray, shape_of
-from yuloh.vision._arguments import check_choice
+from yuloh.extend import HostArray, check_choice, shape_of
 from yuloh.vision.transforms._framing import Fill
 from yuloh.vision.transforms._images import (
     ImageT,
