@@ -1,13 +1,13 @@
 """Two one-thread ranks against one, all-reduce against PyTorch's Gloo, and a model of more hosts.
 
-    python benchmarks/distributed.py [PYTHON_WITH_TORCH]
-
 It needs two idle cores. Each time is a median, and for several ranks that of the slowest.
 """
 
+import argparse
 import json
 import math
 import os
+import shutil
 import statistics
 import subprocess
 import sys
@@ -93,6 +93,8 @@ def gloo_times(python):
             for rank in range(2)
         ]  # fmt: skip
         outputs = [rank.communicate()[0] for rank in ranks]
+    if any(rank.returncode for rank in ranks):
+        sys.exit(f"error: PyTorch's Gloo did not run under {python}")
     return json.loads(outputs[0].splitlines()[-1])
 
 
@@ -112,7 +114,7 @@ def print_model(step, size, pair):
         print(f"{hosts:5}", *(f"{speedup:15.1f}x" for speedup in speedups))
 
 
-def main():
+def compare(python):
     import yuloh.distributed as dist
 
     os.environ["OMP_NUM_THREADS"] = "1"
@@ -120,7 +122,7 @@ def main():
     print(f"A transformer of {one['bytes'] / 4e6:.1f} M parameters, {BATCH} sequences on each rank")
     print(f"one rank {1e3 * one['step']:.0f} ms a step, two {1e3 * two['step']:.0f} ms:", end=" ")
     print(f"{2 * one['step'] / two['step']:.2f} times the samples a second")
-    peer = gloo_times(sys.argv[1]) if len(sys.argv) > 1 else [math.nan] * len(SIZES)
+    peer = gloo_times(python) if python else [math.nan] * len(SIZES)
     print(f"\n{'all-reduce':>10} {'yuloh us':>10} {'Gloo us':>10} {'ratio':>6}")
     for size, theirs in zip(SIZES, peer, strict=True):
         ours = two[size]
@@ -128,5 +130,18 @@ def main():
     print_model(one["step"], one["bytes"], two)
 
 
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("python", nargs="?", help="a Python with PyTorch, for the times of Gloo")
+    parser.add_argument("--gloo", nargs=2, help=argparse.SUPPRESS)  # run as one of its ranks
+    args = parser.parse_args()
+    if args.python and not shutil.which(args.python):
+        parser.error(f"there is no program {args.python}")
+    if args.gloo:
+        gloo_rank(*args.gloo)
+    else:
+        compare(args.python)
+
+
 if __name__ == "__main__":
-    gloo_rank(*sys.argv[2:]) if sys.argv[1:2] == ["--gloo"] else main()
+    main()
