@@ -18,6 +18,10 @@ def misspelt(x: Tensor) -> None:
     nn.Linear(2, 2, bias_atr=False)  # wrong: bias_attr
     x.reshpe([-1])  # wrong: reshape
     yuloh.jit.to_static(fullgraph=True)  # wrong: full_graph
+    yuloh.zeros([1], "flaot32")  # wrong: "float32"
+    x.astype("in64")  # wrong: "int64"
+    x.astype(yuloh.get_default_dtype())
+    yuloh.amp.auto_cast(level="01")  # wrong: "O1"
     nn.Conv2d3(1, 1, 3)  # wrong: no such layer
 
 

@@ -12,6 +12,7 @@ import numpy as np
 import yuloh
 from yuloh import static
 from yuloh._array.dims import is_open
+from yuloh._array.dtypes import DTypeName
 from yuloh._array.places import Place, as_place
 from yuloh._engine.modes import grad_mode, tracing
 from yuloh._tensor import Tensor
@@ -95,7 +96,7 @@ class CostModel:
         return {"time": _milliseconds(lambda: executor.run(main_program, feed, ends), place)}
 
     def get_static_op_time(
-        self, op_name: str, forward: bool = True, dtype: str = "float32"
+        self, op_name: str, forward: bool = True, dtype: DTypeName = "float32"
     ) -> OperationTime:
         """Return the time of an operation, or of its gradient, on the current device."""
         if op_name not in _INPUTS:

@@ -6,7 +6,7 @@ import builtins
 import enum
 import functools
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any, Final, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Final, Literal, TypeAlias, cast
 
 import numpy as np
 
@@ -15,6 +15,9 @@ DTypeName: TypeAlias = Literal[
     "float8_e4m3fn", "float8_e5m2", "float16", "bfloat16", "float32", "float64",
     "complex64", "complex128",
 ]  # fmt: skip
+_NumpyName: TypeAlias = Literal[
+    "half", "single", "double", "float", "short", "int", "long", "complex"
+]
 Kind: TypeAlias = Literal["bool", "int", "float", "complex"]
 NumpyDType: TypeAlias = "np.dtype[Any]"  # the element type is known only at run time
 # The dtypes that NumPy lacks and ml_dtypes adds, with their sizes in bytes.
@@ -43,7 +46,7 @@ class DType(enum.Enum):
     FLOAT8_E5M2 = 18
 
     def __init__(self, _: int) -> None:
-        self.label: str = self._name_.lower()
+        self.label: DTypeName = cast(DTypeName, self._name_.lower())
         self.itemsize: int = _ADDED_SIZES.get(self.label) or np.dtype(self.label).itemsize
         kinds: tuple[Kind, ...] = ("bool", "int", "float", "complex")
         self.kind: Kind = next(kind for kind in kinds if kind in self.label)
@@ -69,7 +72,7 @@ class DType(enum.Enum):
     __str__ = __repr__
 
 
-DTypeLike: TypeAlias = "DType | DTypeName | str | NumpyDType | type[np.generic | complex]"
+DTypeLike: TypeAlias = "DType | DTypeName | _NumpyName | NumpyDType | type[np.generic | complex]"
 
 bool: Final = DType.BOOL
 uint8: Final = DType.UINT8
@@ -109,11 +112,11 @@ class _FromNumpy(Mapping[NumpyDType, DType]):
 
 FROM_NUMPY: Final[Mapping[NumpyDType, DType]] = _FromNumpy()
 # Paddle spells bfloat16 as uint16 wherever NumPy is involved.
-_BY_NAME: Final = {dtype.label: dtype for dtype in DType} | {"uint16": bfloat16}
+_BY_NAME: Final[dict[str, DType]] = {dtype.label: dtype for dtype in DType} | {"uint16": bfloat16}
 _default: DType = float32
 
 
-def as_dtype(value: DTypeLike) -> DType:
+def as_dtype(value: DTypeLike | str) -> DType:
     """Return the dtype that `value` names."""
     if isinstance(value, DType):
         return value

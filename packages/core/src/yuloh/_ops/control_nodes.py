@@ -176,7 +176,7 @@ def _extended_to(graph: Graph, position: int) -> int | None:
         return None
     others = [*graph.inputs, *(value for node in graph.nodes for value in node.outputs)]
     lengths |= {n for value in chain for n in unknowns(value.shape[:1])}
-    mentions = [value.shape[value in chain :] for value in others]
+    mentions: list[object] = [value.shape[value in chain :] for value in others]
     mentions += [tuple(node.attrs.values()) for node in graph.nodes]
     return graph.outputs.index(chain[-1]) if lengths.isdisjoint(unknowns(tuple(mentions))) else None
 

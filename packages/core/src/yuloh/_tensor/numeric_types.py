@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, TypeGuard
 import numpy as np
 
 from yuloh._array import dtypes
-from yuloh._array.dtypes import DTypeLike, as_dtype, float_limits
+from yuloh._array.dtypes import DTypeLike, DTypeName, as_dtype, float_limits
 from yuloh._engine.backend import forget_plans
 from yuloh._engine.public import public
 from yuloh._engine.tensor import TensorBase
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from yuloh._tensor import Tensor
 
 
-def get_default_dtype() -> str:
+def get_default_dtype() -> DTypeName:
     """Return the name of the dtype that Python floats and new parameters get."""
     return dtypes.default_float().label
 

@@ -2,6 +2,7 @@
 
 from yuloh.amp import debugging
 from yuloh.amp._autocast import (
+    Level,
     amp_guard,
     auto_cast,
     autocast,
@@ -19,6 +20,7 @@ from yuloh.amp._scaler import AmpScaler, GradScaler, OptimizerState
 __all__ = [
     "AmpScaler",
     "GradScaler",
+    "Level",
     "OptimizerState",
     "amp_decorate",
     "amp_guard",

@@ -5,10 +5,10 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 from collections.abc import Iterable, Iterator
-from typing import Final, Literal, TypeAlias, get_args
+from typing import Final, Literal, TypeAlias, cast, get_args
 
 from yuloh._array import dtypes
-from yuloh._array.dtypes import DType, DTypeLike, as_dtype
+from yuloh._array.dtypes import DType, DTypeLike, DTypeName, as_dtype
 from yuloh._array.places import PlaceLike, as_place
 from yuloh._engine.backend import backend_of
 from yuloh._engine.basics import CAST, as_type
@@ -22,7 +22,8 @@ from yuloh._engine.views import UPDATE, View
 from yuloh._tensor import Tensor
 from yuloh.amp._lists import BLACK, WHITE, operations
 
-Level: TypeAlias = Literal["O0", "OD", "O1", "O2"]
+Capitals: TypeAlias = Literal["O0", "OD", "O1", "O2"]
+Level: TypeAlias = Literal[Capitals, "o0", "od", "o1", "o2"]
 # A generator's context manager, which also decorates functions.
 Scope: TypeAlias = "contextlib._GeneratorContextManager[None]"
 
@@ -33,7 +34,7 @@ class _Unchosen(str):
     __slots__ = ()
 
 
-_UNCHOSEN: Final = _Unchosen("float16")
+_UNCHOSEN: Final = cast(DTypeName, _Unchosen("float16"))
 
 
 def _is_castable(x: Tensor) -> bool:
@@ -45,7 +46,7 @@ class _Autocast:
     """The interceptor. Equal settings are equal objects, so they can key compiled code."""
 
     dtype: DType
-    level: str
+    level: Level
     white: frozenset[str]
     black: frozenset[str]
     promotes: bool
@@ -74,9 +75,9 @@ class _Autocast:
         dtype = self._wanted(op, args)
         if dtype is None or (self.device and all(x.place.kind != self.device for x in args)):
             return op.apply(args, attrs)
-        cast = tuple([as_type(x, dtype) if _is_castable(x) else x for x in args])
-        results = op.apply(cast, attrs)
-        for given, used in zip(args, cast, strict=True):
+        casts = tuple([as_type(x, dtype) if _is_castable(x) else x for x in args])
+        results = op.apply(casts, attrs)
+        for given, used in zip(args, casts, strict=True):
             if used is not given and used._alias is not None and used._alias.storage.version:
                 write(given, used)  # the operation has written to its argument
         return results
@@ -102,10 +103,10 @@ def _scope(autocast: _Autocast | None) -> Iterator[None]:
         _activate(before)
 
 
-def checked_level(level: str) -> str:
+def checked_level(level: str) -> Capitals:
     """Return `level` in capitals."""
-    check_choice("level", str(level).upper(), get_args(Level))
-    return level.upper()
+    check_choice("level", str(level).upper(), get_args(Capitals))
+    return cast(Capitals, level.upper())
 
 
 def half_dtype(dtype: DTypeLike) -> DType:
@@ -120,7 +121,7 @@ def auto_cast(
     enable: bool = True,
     custom_white_list: Iterable[str] | None = None,
     custom_black_list: Iterable[str] | None = None,
-    level: Level | str = "O1",
+    level: Level = "O1",
     dtype: DTypeLike = _UNCHOSEN,
     use_promote: bool = True,
 ) -> Scope:
@@ -190,18 +191,18 @@ def is_autocast_enabled(device_type: str | None = None) -> bool:
 
 
 @public
-def get_autocast_dtype(device_type: str | None = None) -> str:
+def get_autocast_dtype(device_type: str | None = None) -> DTypeName:
     """Return the name of the dtype that is cast to; "float16" where nothing is cast."""
     found = _active_on(device_type)
     return "float16" if found is None else found.dtype.label
 
 
-def get_autocast_cpu_dtype(device_type: str | None = None) -> str:
+def get_autocast_cpu_dtype(device_type: str | None = None) -> DTypeName:
     """Return `get_autocast_dtype`, for the CPU by default."""
     return get_autocast_dtype(device_type or "cpu")
 
 
-def get_autocast_gpu_dtype(device_type: str | None = None) -> str:
+def get_autocast_gpu_dtype(device_type: str | None = None) -> DTypeName:
     """Return `get_autocast_dtype`, for GPUs by default."""
     return get_autocast_dtype(device_type or "gpu")
 

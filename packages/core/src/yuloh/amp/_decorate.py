@@ -74,13 +74,13 @@ def _saved_as(dtype: DType, states: States) -> None:
 
 @overload
 def decorate(
-    models: Models, optimizers: None = ..., level: Level | str = ..., dtype: DTypeLike = ...,
+    models: Models, optimizers: None = ..., level: Level = ..., dtype: DTypeLike = ...,
     master_weight: bool | None = ..., save_dtype: DTypeLike | None = ..., master_grad: bool = ...,
     excluded_layers: Excluded = ...,
 ) -> Models: ...  # fmt: skip
 @overload
 def decorate(
-    models: Models, optimizers: Optimizers, level: Level | str = ..., dtype: DTypeLike = ...,
+    models: Models, optimizers: Optimizers, level: Level = ..., dtype: DTypeLike = ...,
     master_weight: bool | None = ..., save_dtype: DTypeLike | None = ..., master_grad: bool = ...,
     excluded_layers: Excluded = ...,
 ) -> tuple[Models, Optimizers]: ...  # fmt: skip
@@ -88,7 +88,7 @@ def decorate(
 def decorate(
     models: Models,
     optimizers: Optimizers | None = None,
-    level: Level | str = "O1",
+    level: Level = "O1",
     dtype: DTypeLike = "float16",
     master_weight: bool | None = None,
     save_dtype: DTypeLike | None = None,

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
-from yuloh._array.dtypes import DTypeLike, as_dtype
+from yuloh._array.dtypes import DTypeLike, DTypeName, as_dtype
 from yuloh._tensor import Tensor
 
 __all__ = ["check_dtype", "check_type", "check_variable_and_dtype", "convert_dtype"]
 
 
-def convert_dtype(dtype: DTypeLike) -> str:
+def convert_dtype(dtype: DTypeLike) -> DTypeName:
     """Return the name of a dtype in NumPy, where bfloat16 travels as "uint16"."""
-    return as_dtype(dtype).label.replace("bfloat16", "uint16")
+    label = as_dtype(dtype).label
+    return "uint16" if label == "bfloat16" else label
 
 
 def check_type(

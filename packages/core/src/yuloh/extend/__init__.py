@@ -14,7 +14,7 @@ Examples:
 """
 
 from yuloh._array.dims import below, deferred, differ, is_open, open_dim
-from yuloh._array.dtypes import DTypeLike, as_dtype
+from yuloh._array.dtypes import DTypeLike, DTypeName, as_dtype
 from yuloh._array.places import Place, PlaceLike, as_place
 from yuloh._array.protocol import Array, ArrayType, HostArray, Spec, array_type
 from yuloh._engine.backward import after_backward, on_gradient
@@ -58,6 +58,7 @@ __all__ = [
     "CompoundArray",
     "CustomArray",
     "DTypeLike",
+    "DTypeName",
     "Elementwise",
     "Form",
     "HostArray",

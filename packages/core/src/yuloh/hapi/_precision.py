@@ -9,10 +9,11 @@ from typing import Any, Final, TypeAlias
 from yuloh import amp
 from yuloh._array import dtypes
 from yuloh._engine.errors import check_choice
+from yuloh.amp._autocast import Level, checked_level
 from yuloh.nn import Layer
 from yuloh.optimizer import Optimizer
 
-AmpConfigs: TypeAlias = str | Mapping[str, Any] | None  # keywords of `auto_cast` and `GradScaler`
+AmpConfigs: TypeAlias = Level | Mapping[str, Any] | None  # keywords of `auto_cast` and `GradScaler`
 
 _OF_CASTING: Final = ("level", "dtype", "custom_white_list", "custom_black_list", "use_promote")
 _OF_SCALING: Final = (
@@ -31,8 +32,7 @@ class Precision:
         options = dict(given)
         for key in options:
             check_choice("a key of amp_configs", key, _OF_CASTING + _OF_SCALING)
-        level = options.setdefault("level", "O1" if options else "O0")
-        check_choice("the level of amp_configs", level, ("O0", "OD", "O1", "O2"))
+        level = checked_level(options.setdefault("level", "O1" if options else "O0"))
         dtype = dtypes.as_dtype(options.get("dtype", "float16"))
         scaling = {key: options.pop(key) for key in _OF_SCALING if key in options}
         self._casting = None if level == "O0" else options

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NoReturn, ParamSpec, Protocol, Self, TypeAlias, TypeVar, cast, overload
 
 from yuloh._array import dtypes
-from yuloh._array.dtypes import DType, DTypeLike, as_dtype, default_float
+from yuloh._array.dtypes import DType, DTypeLike, DTypeName, as_dtype, default_float
 from yuloh._array.places import CPU, CUDAPlace, Place, PlaceLike, as_place
 from yuloh._engine.grads import ZEROS, grad_state, set_grad_state, set_wants_grad
 from yuloh._engine.modes import tracing
@@ -53,7 +53,7 @@ class _Helper:
     """The little of a layer's `_helper` that programs for Paddle use."""
 
     @staticmethod
-    def get_default_dtype() -> str:
+    def get_default_dtype() -> DTypeName:
         return default_float().label
 
 

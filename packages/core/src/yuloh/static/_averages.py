@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Iterator
 
-from yuloh._array.dtypes import working
+from yuloh._array.dtypes import float64, working
 from yuloh._engine.basics import as_type, copy
 from yuloh._engine.mutation import write
 from yuloh._engine.tensor import shape_of
@@ -36,9 +36,7 @@ class ExponentialMovingAverage:
         program, prefix = program_in_use(), name or ""
 
         def state(key: str, like: Tensor | None) -> Tensor:
-            shape, dtype = (
-                ((), "float64") if like is None else (shape_of(like), working(like.dtype))
-            )
+            shape, dtype = ((), float64) if like is None else (shape_of(like), working(like.dtype))
             return program._add_state(unique_name.generate(prefix + key), shape, dtype, 0)
 
         self._weight = state("ema_weight", None)  # what an average of ones would be

@@ -13,6 +13,7 @@ import abc
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar, Final, Self, TypeVar
 
+from yuloh.amp import Level
 from yuloh.static import Program, amp
 
 __all__ = ["PassBase", "PassContext", "PassManager", "new_pass", "register_pass"]
@@ -148,7 +149,7 @@ _LISTS: Final = ("custom_white_list", "custom_black_list", "custom_black_varname
 class _Narrowing(PassBase):
     """Runs products and convolutions in 16 bits. It does not scale the loss."""
 
-    _level: ClassVar[str] = "O1"
+    _level: ClassVar[Level] = "O1"
 
     def set_attr(self, key: str, value: object) -> Self:
         if key not in (known := ("dtype", "use_fp16_guard", *_LISTS)):
@@ -173,4 +174,4 @@ class _Narrowing(PassBase):
 class _NarrowingAll(_Narrowing):
     """Runs every step that is not on the black list in 16 bits."""
 
-    _level: ClassVar[str] = "O2"
+    _level: ClassVar[Level] = "O2"

@@ -92,7 +92,7 @@ def as_floats(*values: TensorLike) -> list[Tensor]:
         array = np.asarray(x)
         if array.dtype.kind not in "biufc":
             raise TypeError(f"expected a Tensor or numbers, not {x!r}")
-        pair = "complex128" if dtype == yuloh.float64 else "complex64"
+        pair = yuloh.complex128 if dtype == yuloh.float64 else yuloh.complex64
         return yuloh.to_tensor(array, pair if array.dtype.kind == "c" else dtype, place)
 
     return [converted(x) for x in given]

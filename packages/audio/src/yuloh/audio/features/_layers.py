@@ -10,6 +10,7 @@ from yuloh.audio.functional import compute_fbank_matrix, create_dct, get_window,
 from yuloh.audio.functional._scales import MelNorm, check_decibels
 from yuloh.audio.functional._tables import check_positive
 from yuloh.audio.functional.window import Window
+from yuloh.extend import DTypeName
 from yuloh.nn import Layer
 
 PadMode: TypeAlias = Literal["reflect", "constant"]
@@ -46,7 +47,7 @@ class Spectrogram(Layer):
         power: float = 1.0,
         center: bool = True,
         pad_mode: PadMode = "reflect",
-        dtype: str = "float32",
+        dtype: DTypeName = "float32",
     ) -> None:
         super().__init__()
         check_positive(n_fft=n_fft, power=power)
@@ -95,7 +96,7 @@ class MelSpectrogram(Layer):
         f_max: float | None = None,
         htk: bool = False,
         norm: MelNorm = "slaney",
-        dtype: str = "float32",
+        dtype: DTypeName = "float32",
     ) -> None:
         super().__init__()
         self.n_mels, self.f_min, self.f_max, self.htk, self.norm = n_mels, f_min, f_max, htk, norm
@@ -135,7 +136,7 @@ class LogMelSpectrogram(Layer):
         ref_value: float = 1.0,
         amin: float = 1e-10,
         top_db: float | None = None,
-        dtype: str = "float32",
+        dtype: DTypeName = "float32",
     ) -> None:
         super().__init__()
         check_decibels(ref_value, amin, top_db)
@@ -179,7 +180,7 @@ class MFCC(Layer):
         ref_value: float = 1.0,
         amin: float = 1e-10,
         top_db: float | None = None,
-        dtype: str = "float32",
+        dtype: DTypeName = "float32",
     ) -> None:
         super().__init__()
         self._log_melspectrogram = LogMelSpectrogram(

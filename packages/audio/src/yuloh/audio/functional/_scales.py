@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 import yuloh
 from yuloh import Tensor, extend
 from yuloh.audio.functional._tables import check_positive, table
+from yuloh.extend import DTypeName
 
 MelNorm: TypeAlias = Literal["slaney"] | float | None
 _Doubles: TypeAlias = NDArray[np.float64]
@@ -86,7 +87,7 @@ def mel_frequencies(
     f_min: float = 0.0,
     f_max: float = 11025.0,
     htk: bool = False,
-    dtype: str = "float32",
+    dtype: DTypeName = "float32",
 ) -> Tensor:
     """Return `n_mels` frequencies in hertz that are evenly spaced in mels, with both ends."""
     check_positive(n_mels=n_mels)
@@ -94,7 +95,7 @@ def mel_frequencies(
 
 
 @extend.public
-def fft_frequencies(sr: int, n_fft: int, dtype: str = "float32") -> Tensor:
+def fft_frequencies(sr: int, n_fft: int, dtype: DTypeName = "float32") -> Tensor:
     """Return the frequency in hertz of each row of a spectrogram.
 
     Examples:
@@ -113,7 +114,7 @@ def compute_fbank_matrix(
     f_max: float | None = None,
     htk: bool = False,
     norm: MelNorm = "slaney",
-    dtype: str = "float32",
+    dtype: DTypeName = "float32",
 ) -> Tensor:
     """Return triangular mel filters, `[n_mels, n_fft // 2 + 1]`, up to `f_max` or `sr / 2`.
 
@@ -166,7 +167,7 @@ def power_to_db(
 
 @extend.public
 def create_dct(
-    n_mfcc: int, n_mels: int, norm: Literal["ortho"] | None = "ortho", dtype: str = "float32"
+    n_mfcc: int, n_mels: int, norm: Literal["ortho"] | None = "ortho", dtype: DTypeName = "float32"
 ) -> Tensor:
     """Return `[n_mels, n_mfcc]`: a row times this is the start of its cosine transform (type 2)."""
     import scipy.fft

@@ -7,9 +7,10 @@ from numpy.typing import ArrayLike
 
 import yuloh
 from yuloh import Tensor
+from yuloh.extend import DTypeName
 
 
-def table(values: ArrayLike, dtype: str) -> Tensor:
+def table(values: ArrayLike, dtype: DTypeName) -> Tensor:
     """Return `values` as a tensor of a float dtype."""
     result = yuloh.to_tensor(np.asarray(values, np.float64), dtype)
     if not result.is_floating_point():

@@ -7,6 +7,7 @@ from typing import Final, TypeAlias, TypeVar, overload
 
 from yuloh import Tensor, extend
 from yuloh.audio.functional._tables import table
+from yuloh.extend import DTypeName
 
 __all__ = ["Window", "WindowFunctionRegister", "get_window", "window_function_register"]
 
@@ -48,7 +49,7 @@ window_function_register: Final[WindowFunctionRegister] = WindowFunctionRegister
 
 @extend.public
 def get_window(
-    window: Window, win_length: int, fftbins: bool = True, dtype: str = "float64"
+    window: Window, win_length: int, fftbins: bool = True, dtype: DTypeName = "float64"
 ) -> Tensor:
     """Return one of SciPy's windows, by a name or a name with parameters like `("kaiser", 8)`.
 

@@ -31,7 +31,7 @@ T = TypeVar("T")
 _ELEMENTS: Final = {f"0.t_{tag}": dtype for dtype, tag in ELEMENT_TAGS.items()} | {
     "0.t_index": dtypes.int64
 }
-_DTYPES: Final = {dtype.label: dtype for dtype in dtypes.DType}
+_DTYPES: Final[dict[str, dtypes.DType]] = {dtype.label: dtype for dtype in dtypes.DType}
 _DIALECTS: Final = {"0": "builtin.", "1": "", "2": "cf.", "pd_op": ""}
 _NOT_FINITE: Final = {"INF": math.inf, "-INF": -math.inf, "NaN": math.nan}
 _KINDS: Final[dict[str, Kind]] = {

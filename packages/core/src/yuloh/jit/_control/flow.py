@@ -227,7 +227,7 @@ def callee(function: Any) -> Any:
     if kind is types.MethodType:
         if isinstance(function.__self__, LRScheduler) and function.__name__ == "step":
             return functools.partial(stand_ins.step_schedule, function)
-        if (stand_in := stand_ins.values_of(function)) is not function:
+        if stand_in := stand_ins.values_of(function):
             return stand_in
         return types.MethodType(callee(function.__func__), function.__self__)
     if kind is types.BuiltinFunctionType or kind is type:

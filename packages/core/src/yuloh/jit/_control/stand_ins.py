@@ -141,15 +141,15 @@ def _item(x: Tensor, *index: int) -> Tensor:
     return reshaped(copy(detached(flat[index])), ())
 
 
-def values_of(method: MethodType) -> Callable[..., object]:
-    """Return a tensor's method, or for `item` and `numpy` in an export one that gives a tensor."""
+def values_of(method: MethodType) -> Callable[..., Tensor] | None:
+    """Return what stands for a tensor's `item` or `numpy` in an export, if `method` is one."""
     x = method.__self__
     if isinstance(x, Tensor) and _stays_a_tensor(x):
         if method.__func__ is Tensor.item:
             return functools.partial(_item, x)
         if method.__func__ is Tensor.numpy:
             return lambda: copy(detached(x))
-    return method
+    return None
 
 
 def _number(kind: type) -> Callable[..., Any]:

@@ -9,7 +9,7 @@ from typing import Final
 
 import numpy as np
 
-from yuloh._array.dtypes import DTypeLike, float16, float32
+from yuloh._array.dtypes import DTypeLike, DTypeName, float16, float32
 from yuloh._array.places import PlaceLike
 from yuloh._engine.basics import ADD, CAST, FILL, as_type
 from yuloh._engine.graph import GraphNode, subgraphs
@@ -20,7 +20,7 @@ from yuloh._engine.routines import snapshot
 from yuloh._engine.views import UPDATE, View, reshaped
 from yuloh._tensor import Tensor
 from yuloh.amp import AmpScaler
-from yuloh.amp._autocast import checked_level, half_dtype
+from yuloh.amp._autocast import Level, checked_level, half_dtype
 from yuloh.amp._lists import BLACK, WHITE, operations
 from yuloh.nn._clip import Pairs, rescaled, sum_of_squares
 from yuloh.optimizer import Optimizer
@@ -47,7 +47,7 @@ class AutoMixedPrecisionLists:
         white, black = operations(custom_white_list), operations(custom_black_list)
         if white & black:
             raise ValueError(f"{sorted(white & black)} are in both of the custom lists")
-        self.amp_dtype: str = half_dtype(dtype).label
+        self.amp_dtype: DTypeName = half_dtype(dtype).label
         self.white_list: set[str] = set((WHITE - black) | white)
         self.black_list: set[str] = set((BLACK - white) | black)
         self.black_varnames: set[str] = set(custom_black_varnames or ())
@@ -107,7 +107,7 @@ def cast_model_to_fp16(
     amp_lists: AutoMixedPrecisionLists | None = None,
     use_fp16_guard: bool = True,
     dest_type: DTypeLike = float16,
-    level: str = "O2",
+    level: Level = "O2",
 ) -> None:
     """Run the steps of `program` in `dest_type`: at "O1" the white ones, at "O2" all but black."""
     if checked_level(level) != "O0":
@@ -214,7 +214,7 @@ def decorate(
     use_bf16: bool = False,
     use_promote: bool = False,  # noqa: ARG001
     *,
-    level: str | None = None,
+    level: Level | None = None,
     dtype: DTypeLike | None = None,
     master_weight: bool | None = None,
     master_grad: bool = False,  # noqa: ARG001

@@ -99,7 +99,7 @@ class DistModel:
         if not config.enable:
             return contextlib.nullcontext()
         lists = config.custom_white_list, config.custom_black_list
-        return amp.auto_cast(True, *lists, config.level.upper(), config.dtype, config.use_promote)
+        return amp.auto_cast(True, *lists, config.level, config.dtype, config.use_promote)
 
     def train(self) -> None:
         """Make each call a training step, which returns the loss."""

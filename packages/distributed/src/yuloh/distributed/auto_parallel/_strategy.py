@@ -7,6 +7,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from yuloh.amp import Level
+from yuloh.extend import DTypeName
+
 
 class BaseConfig:
     """Named settings. Setting one that nothing reads gives a warning."""
@@ -38,8 +41,8 @@ class AMPConfig(BaseConfig):
     """Mixed precision, as `amp.auto_cast`, `amp.decorate` and `amp.GradScaler` have it."""
 
     enable: bool = False
-    dtype: str = "float16"
-    level: str = "o1"
+    dtype: DTypeName = "float16"
+    level: Level = "o1"
     init_loss_scaling: float = 32768.0
     incr_every_n_steps: int = 1000
     decr_every_n_nan_or_inf: int = 2

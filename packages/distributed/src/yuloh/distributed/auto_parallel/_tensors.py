@@ -19,7 +19,7 @@ from yuloh.distributed.auto_parallel._placements import (
     box,
     checked_placements,
 )
-from yuloh.extend import Place, eagerly, public, shape_of
+from yuloh.extend import DTypeLike, Place, eagerly, public, shape_of
 from yuloh.nn import Parameter
 
 _PARAMETER_FIELDS = ("optimize_attr", "regularizer", "do_model_average", "need_clip", "name")
@@ -60,7 +60,7 @@ def shard_tensor(
     data: object,
     mesh: ProcessMesh,
     placements: Sequence[Placement],
-    dtype: yuloh.dtype | str | None = None,
+    dtype: DTypeLike | None = None,
     place: Place | str | None = None,
     stop_gradient: bool | None = None,
 ) -> Tensor:

@@ -12,6 +12,7 @@ from PIL import Image
 from typing_extensions import TypeVar
 
 import yuloh
+from yuloh.extend import DTypeName
 from yuloh.io import Dataset
 from yuloh.vision.image import ImageBackend, get_image_backend
 
@@ -29,7 +30,7 @@ class Published(Dataset[tuple[T, L]], Generic[T, L]):
     mode: str
     backend: ImageBackend
     transform: Transform[T] | None
-    dtype: str
+    dtype: DTypeName
 
     def __init__(
         self,

@@ -60,7 +60,7 @@ def as_pixels(values: HostArray, like: HostArray) -> HostArray:
 def in_floats(img: Tensor, work: Callable[[Tensor], Tensor]) -> Tensor:
     """Run `work` on `img` as a batch of floats, and return to its dtype and rank."""
     single, dtype = len(shape_of(img)) == 3, img.dtype
-    wide = "float64" if dtype.itemsize > (4 if dtype.kind == "float" else 2) else "float32"
+    wide = yuloh.float64 if dtype.itemsize > (4 if dtype.kind == "float" else 2) else yuloh.float32
     result = work(yuloh.cast(img[None] if single else img, wide))
     if dtype.kind != "float":
         result = yuloh.round(result)
