@@ -417,3 +417,21 @@ def test_freezing_inside():
         return x * w.stop_gradient
 
     assert falls_back(f, "changes w", 1) == [1, 0, 1]
+
+
+def test_many_other_shapes_in_the_process_cause_no_new_trace():
+    double = whole(lambda x: x * 2)
+    double(yuloh.to_tensor(np.ones((3, 11))))
+    for length in range(5000):
+        yuloh.to_tensor(np.ones((0, length)))
+    assert double(yuloh.to_tensor(np.ones((3, 11)))).sum().item() == 66
+    assert double.get_traced_count() == 1
+
+
+def test_graphs_are_kept_for_shapes_that_come_back():
+    double, counts = whole(lambda x: x * 2), []
+    for _ in range(3):
+        for length in range(1, 21):
+            assert double(yuloh.ones([length])).sum().item() == 2 * length
+        counts.append(double.get_traced_count())
+    assert counts == [20, 32, 32]  # the first round keeps its last eight

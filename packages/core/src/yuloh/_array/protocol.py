@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import weakref
 from typing import Any, Final, Literal, NamedTuple, Protocol, TypeAlias
 
 from numpy.typing import NDArray
@@ -38,7 +39,7 @@ class ArrayType:
     A `weak` array is a Python number: it has no width and no place of its own.
     """
 
-    __slots__ = ("dtype", "kind", "ndim", "place", "shape", "size", "strides", "weak")
+    __slots__ = ("__weakref__", "dtype", "kind", "ndim", "place", "shape", "size", "strides", "weak")
 
     def __init__(
         self, shape: Shape, dtype: DType, place: Place, strides: Strides, kind: ArrayKind,
@@ -62,8 +63,9 @@ class ArrayType:
         return f"{self.dtype.label}{list(self.shape)}"
 
 
-_TYPES_KEPT: Final = 1 << 14
-_types: Final[dict[object, ArrayType]] = {}
+_TYPES_KEPT: Final = 1 << 11
+_types: Final[dict[object, ArrayType]] = {}  # recent ones, for speed
+_living: Final[weakref.WeakValueDictionary[object, ArrayType]] = weakref.WeakValueDictionary()
 
 
 def array_type(
@@ -83,6 +85,6 @@ def array_type(
     found = _types.get(key)
     if found is None:
         if len(_types) >= _TYPES_KEPT:
-            _types.clear()  # a second object for one description costs only a cache miss
-        found = _types[key] = ArrayType(*key)
+            _types.clear()
+        found = _types[key] = _living.setdefault(key, ArrayType(*key))
     return found

@@ -121,7 +121,7 @@ class PlanCache(dict[Hashable, T], Generic[T]):
     It makes more room only for keys that come back, so shapes that never repeat do not fill it.
     """
 
-    _LEAST, _MOST = 64, 1024
+    _LEAST, _MOST = 32, 1024
 
     def __init__(self) -> None:
         super().__init__()

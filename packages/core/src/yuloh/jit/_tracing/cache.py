@@ -17,6 +17,8 @@ from yuloh.jit._tracing.trace import SetsVariables, Trace, can_pass
 from yuloh.jit._tracing.watch import line_of_error
 
 MOST_TRACES: Final = 64
+_MOST_UNTRIED: Final = 8  # traces that have run once, for calls of a kind that is new
+_MOST_FORGOTTEN: Final = 1024
 MOST_UNUSED: Final = 12  # traces in a row, for the same shapes, that no second call could use
 _MOST_VARIANTS: Final = 8  # for one key
 _MOST_REFUSALS: Final = 8  # in a row, after which new kinds of calls are not tried either
@@ -48,6 +50,8 @@ class Cache:
         self._name, self._function, self._rewrite = name, function, rewrite
         self._rewrites = False  # once that has proved necessary
         self._refused: dict[Hashable, None] = {}
+        self._untried: list[Hashable] = []  # keys, the oldest first
+        self._forgotten = collections.deque[int](maxlen=_MOST_FORGOTTEN)  # hashes of such keys
         self._refusals = 0
         self._made_state = False  # whether the last trace did
         self._latest = collections.deque[tuple[Hashable, Trace]](maxlen=MOST_UNUSED)
@@ -148,6 +152,13 @@ class Cache:
         traces = self.traces | {given.key: (trace, *self.traces.get(given.key, ()))}
         variants = sorted(traces[given.key], key=lambda kept: kept.used, reverse=True)
         traces[given.key] = tuple(variants[:_MOST_VARIANTS])
+        # Shapes that never come back would otherwise fill memory with graphs.
+        if given.key not in self.traces and hash(given.key) not in self._forgotten:
+            self._untried.append(given.key)
+        self._untried = [k for k in self._untried if k in traces and not traces[k][0].hits]
+        if len(self._untried) > _MOST_UNTRIED:
+            self._forgotten.append(hash(self._untried[0]))
+            del traces[self._untried.pop(0)]
         while sum(map(len, traces.values())) > MOST_TRACES:
             del traces[min(traces, key=lambda key: max(kept.used for kept in traces[key]))]
         self.traces = traces
