@@ -35,6 +35,7 @@ def outputs(model: Callable[[list[Any]], Any], arrays: list[Any]) -> list[Any]:
 
 
 def main() -> None:
+    paddle.disable_signal_handler()  # it hangs on a damaged heap
     paddle.set_flags({"FLAGS_new_executor_serial_run": True})  # or each model keeps some threads
     load = by_predictor if "--predictor" in sys.argv else by_loading
     for prefix in sys.stdin.read().splitlines():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Final
 
@@ -185,12 +186,13 @@ def _layer_norm(
         return PASS  # Paddle refuses a larger epsilon
     if any(z is not None and shape_of(z) != shape[first:] for z in (weight, bias)):
         return PASS
-    x = carried(x)
+    x = reshaped(carried(x), (*shape[:first], math.prod(shape[first:])))  # oneDNN takes one axis
     affine = [None if z is None else as_vector(as_type(z, x.dtype)) for z in (weight, bias)]
     specs = [x._type.spec, *[Spec(shape[:first], x.dtype)] * 2]
-    return foreign(
+    y, *_ = foreign(
         "layer_norm", x, *affine, results=specs, epsilon=float(epsilon), begin_norm_axis=first
-    )[0]
+    )
+    return reshaped(y, shape)
 
 
 @rule("dropout")

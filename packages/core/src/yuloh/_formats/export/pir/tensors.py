@@ -17,7 +17,7 @@ from yuloh._engine.modes import Tensors
 from yuloh._engine.tensor import shape_of
 from yuloh._engine.views import View, as_attrs, reshaped, stretched
 from yuloh._formats.export.common.formulas import add_operators
-from yuloh._formats.export.common.indexing import bounds, from_front, is_natural, margins, placing
+from yuloh._formats.export.common.indexing import bounds, from_front, is_natural, placing
 from yuloh._formats.export.common.ordering import comparable
 from yuloh._formats.export.common.sampling import drawn_dtype
 from yuloh._formats.export.rules import (
@@ -105,9 +105,8 @@ def _concat(*parts: Tensor, axis: int) -> Tensor:
 def _update(base: Tensor, new: Tensor, view: View, options: object) -> Tensor:
     if view is not SLICE or base.ndim > 6:
         return PASS
-    padding, new = margins(base, view, options), carried(new)
-    if padding is not None and base.dtype.inexact and known(padding[0]) is not None:
-        return single("pad", new, full(padding[0], new.dtype, 1), like=new, paddings=padding[1])
+    # Never "pad": in a predictor, oneDNN's kernel for it writes out of bounds.
+    new = carried(new)
     cut = bounds(base, cast("Sequence[Cut]", as_attrs(options)["cuts"]))
     if cut is None or not cut.axes:
         return PASS
