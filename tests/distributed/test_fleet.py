@@ -29,6 +29,7 @@ from support import assert_close, leaf
 from yuloh import nn
 from yuloh.distributed import fleet
 from yuloh.distributed.fleet import meta_parallel as parallel
+from yuloh.distributed.fleet.base import topology
 from yuloh.distributed.fleet.layers.mpu import mp_ops
 from yuloh.distributed.fleet.meta_parallel._pipeline import schedule
 from yuloh.distributed.fleet.utils import recompute
@@ -215,8 +216,13 @@ def test_data_parallel_strategies():
 @on_ranks(2)
 def test_when_and_how_steps_are_averaged():
     """Rank `r` always has the gradient `r + 1`."""
+    merging_shards = {"sharding_degree": 2, "gradient_merge_acc_step": 2}
     for settings, expected in [
         ({"gradient_merge": True, "gradient_merge_configs": {"k_steps": 2}}, [0, 1.5, 1.5, 3]),
+        (
+            {"sharding": True, "sharding_configs": merging_shards},
+            [0, 1.5, 1.5, 3],
+        ),
         ({"gradient_scale_configs": {"scale_strategy": "sum"}}, [3, 6, 9, 12]),
         ({"hybrid": {"sep_degree": 2}}, [3, 6, 9, 12]),
         (
@@ -235,6 +241,87 @@ def test_when_and_how_steps_are_averaged():
             sgd.clear_grad()
             seen.append(-layer.weight.item())
         assert seen == expected, settings
+
+
+def weights_after_each(gradients, optimizer_of, start=0.0, losses=None):
+    """Yield the weights of one layer after each step, which has the next of `gradients`."""
+    layer = nn.Linear(len(gradients[0]), 1, nn.initializer.Constant(start), False)
+    model = fleet.distributed_model(layer)
+    optimizer = fleet.distributed_optimizer(optimizer_of(parameters=model.parameters()))
+    for step, gradient in enumerate(gradients):
+        model(yuloh.to_tensor(gradient, "float32")).backward()
+        optimizer.minimize(yuloh.to_tensor(losses[step])) if losses else optimizer.step()
+        optimizer.clear_grad()
+        yield layer.weight.numpy()[:, 0].copy()
+
+
+@on_ranks(2)
+def test_the_period_of_adaptive_localsgd_follows_the_loss():
+    init(adaptive_localsgd=True, adaptive_localsgd_configs={"init_k_steps": 4, "begin_step": 1})
+    sgd = functools.partial(yuloh.optimizer.SGD, 1.0)
+    losses = [loss * (1 + 2 * RANK) for loss in [16.0] * 4 + [4.0] * 2 + [1.0] * 3]
+    seen = weights_after_each([[RANK + 1.0]] * 9, sgd, losses=losses)
+    assert [step for step, w in enumerate(seen, 1) if w == -1.5 * step] == [1, 5, 7, 8, 9]
+    with pytest.raises(TypeError, match=r"minimize\(loss\)"):
+        list(weights_after_each([[1.0]] * 2, sgd))
+
+
+@on_ranks(2)
+def test_dgc_sends_the_largest_moves_and_keeps_the_rest():
+    ramp = {"rampup_begin_step": 1, "rampup_step": 2, "sparsity": [0.75, 0.9375]}
+    init(dgc=True, dgc_configs=ramp)
+    size = 1 << 14
+    gradients = np.random.default_rng(0).normal(size=(4, 2, size)).astype("float32")
+    momentum = functools.partial(yuloh.optimizer.Momentum, 1.0, 0.5)
+    velocity, held = np.tile(gradients[0].mean(0), (2, 1)), np.zeros((2, size))
+    expected = [-velocity[0].copy()]
+    for gradient, count in zip(gradients[1:], [size // 4, size // 16, size // 16], strict=True):
+        velocity = 0.5 * velocity + gradient
+        held += velocity
+        sent = abs(held) >= np.sort(abs(held))[:, -count, None]
+        expected.append(expected[-1] - (held * sent).mean(0))
+        held[sent] = velocity[sent] = 0
+    found = list(weights_after_each(gradients[:, RANK], momentum))
+    np.testing.assert_allclose(found, expected, atol=1e-5)
+    few = list(weights_after_each([[RANK + 1.0]] * 3, momentum))  # these travel whole
+    np.testing.assert_allclose(few, [[-1.5], [-3.75], [-6.375]])
+
+
+@on_ranks(2)
+def test_gradients_may_travel_in_float16():
+    init(fp16_allreduce=True)
+    [found] = weights_after_each([[0.1]], functools.partial(yuloh.optimizer.SGD, 1.0))
+    assert found == -np.float32(np.float16(0.1))
+
+
+@on_ranks(2)
+def test_lamb_and_lars_replace_their_optimizers():
+    gradient, mean = [[3.0 * (RANK + 1), 4.0 * (RANK + 1)]], np.array([4.5, 6])
+    adam = functools.partial(yuloh.optimizer.Adam, 0.1)
+    momentum = functools.partial(yuloh.optimizer.Momentum, 0.1)
+    for hybrid in ({}, {"sharding_degree": 2}):
+        init(hybrid, lamb=True)  # both weights move alike, by a tenth of their size
+        np.testing.assert_allclose(next(weights_after_each(gradient, adam, 2.0)), 1.8, rtol=1e-5)
+        init(hybrid, lars=True, lars_configs={"lars_coeff": 0.5, "lars_weight_decay": 0.25})
+        rate = 0.1 * 0.5 * 8**0.5 / (7.5 + 0.25 * 8**0.5)
+        [found] = weights_after_each(gradient, momentum, 2.0)
+        np.testing.assert_allclose(found, 2 - rate * (mean + 0.25 * 2), rtol=1e-5)
+    init(lamb=True, lamb_configs={"exclude_from_weight_decay": [".w_"]})
+    np.testing.assert_allclose(next(weights_after_each(gradient, adam, 2.0)), 1.9, rtol=1e-5)
+    with pytest.raises(TypeError, match="lamb needs an Adam"):
+        next(weights_after_each(gradient, momentum))
+    init(dgc=True, localsgd=True)
+    with pytest.raises(ValueError, match="localsgd and dgc cannot be combined"):
+        next(weights_after_each(gradient, momentum))
+
+
+@on_ranks(2)
+def test_an_optimizer_needs_no_init():
+    topology._current.clear()
+    strategy = fleet.DistributedStrategy()
+    strategy.sharding, strategy.sharding_configs = True, {"sharding_degree": 1, "mp_degree": 2}
+    fleet.distributed_optimizer(yuloh.optimizer.SGD(parameters=[leaf([1.0])]), strategy)
+    assert fleet.get_hybrid_communicate_group().get_model_parallel_world_size() == 2
 
 
 @on_ranks(2)
@@ -334,7 +421,7 @@ def test_recompute_runs_twice_with_the_same_noise_and_casts():
 def test_a_strategy_refuses_what_it_would_not_do():
     strategy = fleet.DistributedStrategy()
     for name, value, error in [
-        ("dgc", True, ValueError),
+        ("a_sync", True, ValueError),
         ("misspelt", 1, TypeError),
         ("amp", "yes", TypeError),
         ("hybrid_configs", {"pp_degree": 2, "tp_degree": 2}, ValueError),
@@ -377,7 +464,7 @@ hybrid_configs {
     strategy.save_to_prototxt(file)
     assert sorted(file.read_text().splitlines()) == sorted(written_by_paddle.splitlines())
     for text, message in [
-        ("amp: false dgc: true", "dgc"),
+        ("amp: false a_sync: true", "a_sync"),
         ("amp_configs {", "missing"),
         ("amp:", "value"),
     ]:

@@ -68,14 +68,22 @@ def _dense(grad: Tensor) -> Tensor:
     return grad if extend.compound_of(grad) is None else grad.to_dense()
 
 
+def narrowed(grad: Tensor) -> Tensor:
+    """Return a float32 `grad` as float16, for a message of half the size, and another as it is."""
+    return yuloh.cast(grad, "float16") if grad.dtype is yuloh.float32 else grad
+
+
 class Averaging:
     """The reduction of one bucket's gradients. `finish` stores the results."""
 
-    def __init__(self, bucket: Bucket, group: Group, op: int, *, waits: bool) -> None:
+    def __init__(
+        self, bucket: Bucket, group: Group, op: int, *, waits: bool, halved: bool = False
+    ) -> None:
         self._bucket = bucket
         with yuloh.no_grad():
             self._gradients = Gradients(bucket)
-            self._row = yuloh.concat([*self._gradients.rows, self._gradients.marks])
+            row = yuloh.concat([*self._gradients.rows, self._gradients.marks])
+            self._dtype, self._row = row.dtype, narrowed(row) if halved else row
         self._gradients.rows.clear()
         self._task: Task = all_reduce(self._row, op, group, sync_op=waits)
 
@@ -83,7 +91,8 @@ class Averaging:
         """Wait, and make the results, times `factor`, the gradients."""
         self._task.wait()
         used = self._gradients.used(self._row, may_differ=may_differ)
-        row = self._row if factor == 1 else self._row * factor
+        row = self._row if self._row.dtype is self._dtype else yuloh.cast(self._row, self._dtype)
+        row = row if factor == 1 else row * factor
         for param, grad, wanted in zip(self._bucket, pieces(row, self._bucket), used, strict=True):
             if wanted:
                 param.grad = grad
@@ -91,12 +100,12 @@ class Averaging:
 
 def reduce_gradients(
     params: Iterable[Tensor], group: Group, op: int = ReduceOp.AVG, factor: float = 1,
-    limit: float = 1 << 25,
+    limit: float = 1 << 25, *, halved: bool = False,
 ) -> None:  # fmt: skip
     """Replace the gradients of the trained `params` by their mean, or `op`, times `factor`."""
     if group.nranks > 1 or factor != 1:
         for bucket in in_buckets([p for p in params if not p.stop_gradient], limit):
-            Averaging(bucket, group, op, waits=True).finish(factor=factor)
+            Averaging(bucket, group, op, waits=True, halved=halved).finish(factor=factor)
 
 
 def _tell(watch: weakref.ref[Watch], key: int) -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import abc
 import itertools
 import os
 import shlex
@@ -28,7 +27,7 @@ def _shuffled(items: Sequence[T]) -> list[T]:
     return [items[index] for index in yuloh.randperm(len(items)).numpy()] if items else []
 
 
-class DatasetBase(abc.ABC):
+class DatasetBase:
     """The base of datasets for `Executor.train_from_dataset`. Iterating gives each batch's feed."""
 
     def __init__(self) -> None:
@@ -82,9 +81,9 @@ class DatasetBase(abc.ABC):
             fetch = [*fs_command("hadoop", {k: v for k, v in configs.items() if v}), "-cat"]
         return read_samples(path, self._slots, settings["pipe_command"], fetch)
 
-    @abc.abstractmethod
     def _samples(self) -> Iterable[Sample]:
         """Return the samples of one pass."""
+        return itertools.chain.from_iterable(map(self._read, self.filelist))
 
     def __iter__(self) -> Iterator[dict[str, HostArray]]:
         samples = iter(self._samples())
@@ -95,9 +94,6 @@ class DatasetBase(abc.ABC):
 
 class QueueDataset(DatasetBase):
     """Samples that are read from the files, in order, as they are needed."""
-
-    def _samples(self) -> Iterable[Sample]:
-        return itertools.chain.from_iterable(map(self._read, self.filelist))
 
 
 class InMemoryDataset(DatasetBase):

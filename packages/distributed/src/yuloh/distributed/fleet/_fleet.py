@@ -23,6 +23,7 @@ from yuloh.distributed._group import (
 )
 from yuloh.distributed._objects import gathered
 from yuloh.distributed._wrapping import Wrapper
+from yuloh.distributed.fleet._local_steps import local_ways
 from yuloh.distributed.fleet._timing import Timings
 from yuloh.distributed.fleet._wrappers import HybridParallelOptimizer, MetaParallel, casting
 from yuloh.distributed.fleet.base import topology
@@ -53,8 +54,9 @@ def _grid(strategy: DistributedStrategy) -> CommunicateTopology:
     degrees: dict[str, int] = {name: hybrid[f"{name}_degree"] for name in SHORT_NAMES}
     if strategy.tensor_parallel and degrees["mp"] == 1:
         degrees["mp"] = strategy.tensor_parallel_configs["tensor_parallel_degree"]
-    if strategy.sharding and degrees["sharding"] == 1:
-        degrees["sharding"] = strategy.sharding_configs["sharding_degree"]
+    for name in ("sharding", "dp", "mp", "pp") if strategy.sharding else ():
+        if abs(degrees[name]) == 1 and (degree := strategy.sharding_configs[f"{name}_degree"]) > 1:
+            degrees[name] = degree
     degrees = {name: n if name == "dp" else max(n, 1) for name, n in degrees.items()}
     if degrees["dp"] < 0:
         degrees["dp"] = max(size // math.prod(degrees[name] for name in SHORT_NAMES[1:]), 1)
@@ -150,7 +152,7 @@ class Fleet(Timings):
         mode = groups.get_parallel_mode()
         if isinstance(model, PipelineLayer) or mode == ParallelMode.PIPELINE_PARALLEL:
             return PipelineParallel(model, groups, strategy)  # type: ignore[arg-type]  # it checks
-        if mode != ParallelMode.DATA_PARALLEL or strategy.localsgd:
+        if mode != ParallelMode.DATA_PARALLEL or strategy.fp16_allreduce or local_ways(strategy):
             return MetaParallel(model, groups, strategy)
         fuses = strategy.fuse_all_reduce_ops
         if strategy.amp:
@@ -164,7 +166,12 @@ class Fleet(Timings):
     def distributed_optimizer(
         self, optimizer: Optimizer, strategy: DistributedStrategy | None = None
     ) -> HybridParallelOptimizer:
-        """Return `optimizer` ready for training. A `strategy` replaces that of `init`."""
+        """Return `optimizer` ready for training. A `strategy` replaces that of `init`.
+
+        If `init` has not been called, this calls it.
+        """
+        if topology.current() is None:
+            self.init(is_collective=True, strategy=strategy)
         groups = self.get_hybrid_communicate_group()
         if strategy is not None:
             self._strategy = copy.deepcopy(strategy)

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import contextlib
+from collections.abc import Collection, Iterable
 from typing import Any
 
 import yuloh
 from yuloh import Tensor, extend, nn
 from yuloh.distributed import _functional as functional
-from yuloh.distributed._buckets import in_buckets, reduce_gradients
+from yuloh.distributed._buckets import narrowed, reduce_gradients
 from yuloh.distributed._clipping import any_rank, spread
-from yuloh.distributed._rows import flat, pieces
 from yuloh.distributed._wrapping import Wrapper
+from yuloh.distributed.fleet._large_batches import for_large_batches
+from yuloh.distributed.fleet._local_steps import local_steps, local_ways
 from yuloh.distributed.fleet.base.distributed_strategy import DistributedStrategy
 from yuloh.distributed.fleet.base.topology import HybridCommunicateGroup
 from yuloh.distributed.fleet.utils import hybrid_parallel_util as hybrid
@@ -73,23 +75,24 @@ class HybridParallelOptimizer(surgery.OptimizerWrapper):
     def __init__(
         self, optimizer: Optimizer, hcg: HybridCommunicateGroup, strategy: DistributedStrategy
     ) -> None:
+        optimizer = for_large_batches(optimizer, strategy)
         if hcg.get_sharding_parallel_world_size() > 1 and not isinstance(
             optimizer, ShardedOptimizer
         ):
             optimizer = _sharded(optimizer, hcg, strategy)
         super().__init__(optimizer)
         self._hcg, self._strategy, self._steps = hcg, strategy, 0
-        self._merged: dict[int, Tensor] = {}
+        self._merges, self._merged = _steps_merged(strategy), dict[int, Tensor]()
         self._sharded = optimizer if isinstance(optimizer, ShardedOptimizer) else None
         scaling = strategy.gradient_scale_configs["scale_strategy"]
         extend.check_choice("scale_strategy", scaling, ("avg", "sum"))
-        if (
-            min(strategy.gradient_merge_configs["k_steps"], strategy.localsgd_configs["k_steps"])
-            < 1
-        ):
-            raise ValueError("distributed_optimizer: k_steps must be at least 1")
-        if strategy.localsgd and self._sharded:
-            raise ValueError("distributed_optimizer: localsgd cannot be combined with sharding")
+        thrifty = [*local_ways(strategy), *["fp16_allreduce"] * strategy.fp16_allreduce]
+        if thrifty and self._sharded:
+            raise ValueError(
+                f"distributed_optimizer: {thrifty[0]} cannot be combined with sharding"
+            )
+        self._local = local_steps(optimizer, hcg.get_dp_sep_parallel_group(), strategy)
+        self._loss: Tensor | None = None  # during `minimize`
         copies = hcg.get_data_parallel_world_size() * hcg.get_sharding_parallel_world_size()
         # Each segment's gradient is a part of one sample's, so those add up.
         self._gradient_factor = hcg.get_sep_parallel_world_size() * (
@@ -103,9 +106,7 @@ class HybridParallelOptimizer(surgery.OptimizerWrapper):
         return [p for p in surgery.trained_by(self.inner) if not p.stop_gradient]
 
     def _is_local_step(self) -> bool:
-        return (
-            self._strategy.localsgd and self._steps >= self._strategy.localsgd_configs["begin_step"]
-        )
+        return self._local is not None and self._steps >= self._local.begin
 
     def collect(self) -> None:
         if self._sharded:
@@ -113,21 +114,39 @@ class HybridParallelOptimizer(surgery.OptimizerWrapper):
         params = self._trained()
         if not self._is_local_step():
             shared = [p for p in params if not is_averaged(p) and not stays_local(p)]
-            reduce_gradients(shared, self._hcg.get_dp_sep_parallel_group())
+            group = self._hcg.get_dp_sep_parallel_group()
+            reduce_gradients(shared, group, halved=self._strategy.fp16_allreduce)
         for param in params if self._gradient_factor != 1 else ():
             if (grad := extend.read_grad(param)) is not None:
                 param.grad = grad * self._gradient_factor
 
     def averaged(self, pairs: surgery.Pairs) -> surgery.Pairs:
-        if self._sharded or self._strategy.gradient_merge or self._strategy.localsgd:
+        if self._sharded or self._merges > 1 or self._local:
             return super().averaged(pairs)
         group = self._hcg.get_dp_sep_parallel_group()
         if not self._steps:  # a Program has no `distributed_model` to make its copies equal
             share_tensors([p for p, _ in pairs], group, group.ranks[0])
             self._steps = 1
-        return [
-            (p, functional.all_reduce(g, group, "avg") * self._gradient_factor) for p, g in pairs
-        ]
+
+        def mean(grad: Tensor) -> Tensor:
+            if not self._strategy.fp16_allreduce or group.nranks < 2:
+                return functional.all_reduce(grad, group, "avg")
+            return yuloh.cast(functional.all_reduce(narrowed(grad), group, "avg"), grad.dtype)
+
+        return [(param, mean(grad) * self._gradient_factor) for param, grad in pairs]
+
+    def minimize(
+        self,
+        loss: Tensor,
+        startup_program: object = None,
+        parameters: Iterable[Tensor | str] | None = None,
+        no_grad_set: Collection[Tensor | str] | None = None,
+    ) -> tuple[list[object], surgery.Pairs]:
+        self._loss = loss
+        try:
+            return super().minimize(loss, startup_program, parameters, no_grad_set)
+        finally:
+            self._loss = None
 
     def agree(self, overflow: Tensor) -> Tensor:
         everyone = [self._hcg.get_data_parallel_group(), self._hcg.get_check_parallel_group()]
@@ -135,32 +154,45 @@ class HybridParallelOptimizer(surgery.OptimizerWrapper):
 
     def _merge(self) -> bool:
         """Add the gradients to those of earlier steps. Return whether they are now to be used."""
-        settings = self._strategy.gradient_merge_configs
-        due = self._steps % settings["k_steps"] == 0
+        due = self._steps % self._merges == 0
+        divisor = self._merges if self._strategy.gradient_merge_configs["avg"] else 1
         for param in self._trained():
             grad, earlier = extend.read_grad(param), self._merged.pop(id(param), None)
             parts = [part for part in (grad, earlier) if part is not None]
             if parts and due:
-                param.grad = yuloh.add_n(parts) / (settings["k_steps"] if settings["avg"] else 1)
+                param.grad = yuloh.add_n(parts) / divisor
             elif parts:
                 self._merged[id(param)] = yuloh.add_n(parts)
-        return bool(due)
+        return due
 
     def update(self) -> None:
-        strategy, was_local = self._strategy, self._is_local_step()
-        if strategy.gradient_merge or strategy.localsgd:
+        was_local = self._is_local_step()
+        if self._merges > 1 or self._local:
             if extend.is_tracing():
-                raise TypeError("gradient_merge and localsgd count steps, which a graph cannot")
+                raise TypeError(
+                    "gradient_merge, localsgd and dgc count steps, which a graph cannot"
+                )
             self._steps += 1
-        if strategy.gradient_merge and not self._merge():
+        if self._merges > 1 and not self._merge():
             return
-        self._sharded.update() if self._sharded else self.inner.step()
-        if was_local and self._steps % strategy.localsgd_configs["k_steps"] == 0:
-            group = self._hcg.get_data_parallel_group()
-            for bucket in in_buckets(self._trained(), 1 << 25):
-                row = functional.all_reduce(yuloh.concat(list(map(flat, bucket))), group, "avg")
-                for param, values in zip(bucket, pieces(row, bucket), strict=True):
-                    extend.write(param, values)
+        if self._local and was_local:
+            shared = [p for p in self._trained() if not stays_local(p)]
+            self._local.step(shared, self._steps, self._loss)
+        elif self._sharded:
+            self._sharded.update()
+        else:
+            self.inner.step()
+
+
+def _steps_merged(strategy: DistributedStrategy) -> int:
+    steps: int = 1
+    if strategy.gradient_merge:
+        steps = strategy.gradient_merge_configs["k_steps"]
+    elif strategy.sharding:
+        steps = strategy.sharding_configs["gradient_merge_acc_step"]
+    if steps < 1:
+        raise ValueError("distributed_optimizer: k_steps must be at least 1")
+    return steps
 
 
 def _sharded(

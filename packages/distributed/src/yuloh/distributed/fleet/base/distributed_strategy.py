@@ -69,20 +69,22 @@ _PP_HINTS: Final = _hints(
     on="use_batch_p2p_comm",
 )
 _SHARDING_HINTS: Final = _hints("split_param tensor_fusion comm_overlap release_gradients")
+_SEGMENT_HINTS: Final = {
+    **_hints("pp_allreduce_in_optimize optimize_cast use_calc_stream"),
+    "sharding_segment_strategy": "segment_broadcast_MB",
+    "segment_broadcast_MB": 32.0,
+    "segment_anchors": [],
+}
+_OFFLOAD_HINTS: Final = {"enable_offload": False, "checkpoint_shape": []}
 # What to do in place of each feature that is not here. Its switch can only be off.
 _ABSENT: Final = {
     "a_sync": "there are no parameter servers",
     "adam_d2sum": "there are no parameter servers",
-    "adaptive_localsgd": "use localsgd",
     "asp": "prune the model before distributing it",
     "auto": "use distributed.parallelize",
     "auto_search": "use distributed.parallelize",
     "semi_auto": "use distributed.shard_tensor",
-    "dgc": "gradients travel uncompressed",
     "elastic": "use launch --max_restart",
-    "fp16_allreduce": "gradients are added in float32",
-    "lamb": "use optimizer.Lamb",
-    "lars": "use an optimizer that has it",
     "qat": "quantize the model before distributing it",
 }
 _DEFAULTS: Final = Settings(
@@ -102,7 +104,10 @@ _DEFAULTS: Final = Settings(
     tensor_parallel=False,
     tensor_parallel_configs=Settings(tensor_parallel_degree=1, tensor_init_seed=-1),
     sharding=False,
-    sharding_configs=Settings(sharding_degree=8, stage=1, optimize_offload=False),
+    sharding_configs=Settings(
+        _SEGMENT_HINTS, sharding_degree=8, dp_degree=1, mp_degree=1, pp_degree=1, stage=1,
+        gradient_merge_acc_step=1, optimize_offload=False,
+    ),
     amp=False,
     amp_configs=Settings(
         init_loss_scaling=32768.0, incr_every_n_steps=1000, decr_every_n_nan_or_inf=2,
@@ -110,12 +115,23 @@ _DEFAULTS: Final = Settings(
         custom_black_list=[], use_pure_fp16=False, use_pure_bf16=False,
     ),
     recompute=False,
-    recompute_configs=Settings(checkpoints=[]),
+    recompute_configs=Settings(_OFFLOAD_HINTS, checkpoints=[]),
     gradient_merge=False,
     gradient_merge_configs=Settings(k_steps=1, avg=True),
     gradient_scale_configs=Settings(scale_strategy="avg"),
     localsgd=False,
     localsgd_configs=Settings(k_steps=1, begin_step=1),
+    adaptive_localsgd=False,
+    adaptive_localsgd_configs=Settings(init_k_steps=1, begin_step=1),
+    dgc=False,
+    dgc_configs=Settings(rampup_begin_step=0, rampup_step=1, sparsity=[]),
+    fp16_allreduce=False,
+    lamb=False,
+    lamb_configs=Settings(lamb_weight_decay=0.01, exclude_from_weight_decay=[]),
+    lars=False,
+    lars_configs=Settings(
+        lars_coeff=0.001, lars_weight_decay=0.0005, epsilon=0.0, exclude_from_weight_decay=[]
+    ),
     sync_batch_norm=False,
     find_unused_parameters=False,
     fuse_all_reduce_ops=True,
@@ -151,6 +167,15 @@ class DistributedStrategy:
     gradient_scale_configs: Mapping[str, Any]  # "avg" or "sum" over the ranks
     localsgd: bool  # average parameters every "k_steps" steps, in place of gradients
     localsgd_configs: Mapping[str, Any]
+    adaptive_localsgd: bool  # the same, at a period that shrinks with the loss
+    adaptive_localsgd_configs: Mapping[str, Any]
+    dgc: bool  # send only the largest moves of a `Momentum`
+    dgc_configs: Mapping[str, Any]
+    fp16_allreduce: bool  # float32 gradients travel as float16
+    lamb: bool  # an `Adam` becomes a `Lamb`
+    lamb_configs: Mapping[str, Any]
+    lars: bool  # a `Momentum` becomes incubate's `LarsMomentumOptimizer`
+    lars_configs: Mapping[str, Any]
     sync_batch_norm: bool
     find_unused_parameters: bool
     fuse_all_reduce_ops: bool
@@ -174,16 +199,11 @@ class DistributedStrategy:
     # These are off, and turning one on raises with what to use in its place.
     a_sync: bool
     adam_d2sum: bool
-    adaptive_localsgd: bool
     asp: bool
     auto: bool
     auto_search: bool
     semi_auto: bool
-    dgc: bool
     elastic: bool
-    fp16_allreduce: bool
-    lamb: bool
-    lars: bool
     qat: bool
 
     def __init__(self) -> None:
