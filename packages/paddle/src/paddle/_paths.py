@@ -56,7 +56,7 @@ _GROUP: Final = {"_get_global_group": "distributed._group:default_group"}
 
 # A module of Paddle -> its further names, each as "module:name".
 NAMES: Final = {
-    "": {"paddle": "paddle:"},
+    "": {"paddle": "paddle:", "__git_commit__": "version:commit"},
     "_C_ops": {"multiclass_nms3": "vision.ops._suppression:multiclass_nms"},
     "amp.auto_cast": {
         "amp_global_state": "paddle._training:amp_global_state",
@@ -106,6 +106,10 @@ NAMES: Final = {
         "obtain_optimizer_parameters_list": "paddle._training:parameters_of",
         "unwrap_optimizer": "paddle._training:unwrap_optimizer",
     },
+    "distributed.fleet.utils.timer_helper": {
+        "get_timers": "paddle._training:get_timers",
+        "is_timer_initialized": "paddle._internals:never",
+    },
     "framework": {
         **_FRAMEWORK,
         "LayerHelper": "base.layer_helper:LayerHelper",
@@ -124,6 +128,7 @@ NAMES: Final = {
         "LOSS_INF_ERROR": "paddle._training:LOSS_INF_ERROR",
         "LOSS_NAN_ERROR": "paddle._training:LOSS_NAN_ERROR",
     },
+    "jit.marker": {"not_to_static": "jit:not_to_static", "unified": "jit:not_to_static"},
     "nn.clip": {"_squared_l2_norm": "paddle._training:squared_l2_norm"},
     "nn.layer.layers": {"in_declarative_mode": "base.dygraph.base:in_to_static_mode"},
     "nn.layer.transformer": {"_convert_param_attr_to_list": "nn._transformer:_each"},

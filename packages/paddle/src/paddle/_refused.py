@@ -45,7 +45,7 @@ _TABLE: Final = {
     "Tensor.to with blocking=False": {
         "incubate.tensor.manipulation": "async_offload async_offload_with_offset create_async_load",
     },
-    "device.Event": {"distributed.fleet.utils.timer_helper": "_GPUEventTimer"},
+    "profiler.RecordEvent": {"distributed.fleet.utils.timer_helper": "_GPUEventTimer set_timers"},
     "iter of a DataLoader": {"io.dataloader.dataloader_iter": "_DataLoaderIterBase"},
 }
 

@@ -8,7 +8,7 @@ import random
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from types import SimpleNamespace
-from typing import Any, Final
+from typing import Any, Final, NoReturn
 
 import numpy as np
 
@@ -65,6 +65,11 @@ class Tracer:
 def amp_global_state() -> SimpleNamespace:
     """Return an object whose `amp_dtype` is what `auto_cast` casts to now."""
     return SimpleNamespace(amp_dtype=Tracer()._amp_dtype)
+
+
+def get_timers() -> NoReturn:
+    """Say that no pipeline is being timed, by the error that callers catch."""
+    raise AssertionError("no timers have been started")
 
 
 def squared_l2_norm(x: Tensor) -> Tensor:

@@ -114,11 +114,12 @@ def lerp(x: Tensor, y: Tensor, weight: Tensor | float, name: str | None = None) 
 
 @public
 def add_n(inputs: Tensor | Sequence[Tensor], name: str | None = None) -> Tensor:
-    """Return the sum of tensors that all have one shape."""
+    """Return the sum of tensors that all have one shape. Shapes [] and [1] count as one."""
     first, *others = as_tensors(inputs if isinstance(inputs, Sequence) else [inputs])
     total = as_type(first, dtypes.working(first.dtype))
     for part in others:
-        if part.ndim != first.ndim or any(map(differ, shape_of(part), shape_of(first))):
+        one, other = shape_of(first) or (1,), shape_of(part) or (1,)
+        if len(one) != len(other) or any(map(differ, one, other)):
             raise ValueError(f"shapes {list(shape_of(first))} and {list(shape_of(part))} differ")
         total = total + part
     dtype = common_dtype(first._type, *[part._type for part in others])
