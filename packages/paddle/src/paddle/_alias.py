@@ -22,11 +22,12 @@ if TYPE_CHECKING:
     from importlib.metadata import Distribution, DistributionFinder
 
 _SITE = Path(__file__).parents[1]
-_LAZY = ("_internals", "_training")  # modules of this folder that load on first use
+_LAZY = ("_internals", "_legacy_C_ops", "_training")  # loaded from this folder on first use
 # What `paddle` keeps for itself. Every other attribute is read from and written to `yuloh`.
 _OWN = frozenset(
     {"__cached__", "__file__", "__loader__", "__package__", "__path__", "__spec__"}
-    | {"__name__", "__version__", "_alias", "_overlay", "_paths", "_refused", "version", *_LAZY}
+    | {"__name__", "__version__", "_alias", "_internals", "_overlay", "_paths", "_refused"}
+    | {"_training", "version"}
     | set(dir(ModuleType)) - {"__dict__"}
 )
 

@@ -11,7 +11,7 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Final
 
-from paddle._paths import MIRRORS, NAMES
+from paddle._paths import MIRRORS, NAMES, PACKAGES
 from paddle._refused import REFUSED
 
 _SOURCES: Final = {path: source for source, paths in MIRRORS.items() for path in paths.split()}
@@ -21,7 +21,9 @@ PATHS: Final = frozenset(
     for path in (*_SOURCES, *NAMES, *REFUSED)
     for cut in range(path.count(".") + 1)
 )
-_HOSTS: Final = frozenset({*NAMES, *REFUSED, *(path.rpartition(".")[0] for path in PATHS)})
+_HOSTS: Final = frozenset(
+    {*NAMES, *PACKAGES, *REFUSED, *(path.rpartition(".")[0] for path in PATHS)}
+)
 
 
 def path_of(name: str) -> str:
@@ -45,13 +47,15 @@ def _extend(module: ModuleType, path: str) -> None:
             try:
                 return own(name)
             except AttributeError:
-                if target is None and refused is None and child not in PATHS:
+                if not (target or refused or child in PATHS or path in PACKAGES):
                     raise
         if refused is not None:
             return refused
         if target is not None:
             home, _, original = target.partition(":")
             return getattr(_module(home), original) if original else _module(home)
+        if path in PACKAGES and name[0].isupper():
+            return getattr(_module(PACKAGES[path]), name)
         if child in PATHS:
             try:
                 return importlib.import_module(f"paddle.{child}")

@@ -40,23 +40,33 @@ MIRRORS: Final = {
         "optimizer.adam optimizer.adamw optimizer.lbfgs optimizer.momentum optimizer.optimizer "
         "optimizer.sgd"
     ),
+    "quantization": "quantization.base_observer quantization.base_quanter",
     "tensor": "tensor.attribute tensor.logic tensor.stat",
     "utils.cpp_extension": "utils.cpp_extension.cpp_extension utils.cpp_extension.extension_utils",
 }
 
+# A module that yuloh has too -> the one whose classes Paddle's also has.
+PACKAGES: Final = {"nn.layer": "nn"}
 
 _FRAMEWORK: Final = {
+    "_stride_in_no_check_dy2st_diff": "paddle._internals:no_check_dy2st_diff",
     "_dygraph_tracer": "paddle._training:Tracer",
     "in_dynamic_mode": ":in_dynamic_mode",
     "use_pir_api": "paddle._internals:always",
     "_current_expected_place_": "base.framework:_current_expected_place",
     "in_dynamic_or_pir_mode": "paddle._internals:always",
 }
-_GROUP: Final = {"_get_global_group": "distributed._group:default_group"}
+_GROUP: Final = dict.fromkeys(
+    ["_get_default_group", "_get_global_group"], "distributed._group:default_group"
+)
 
 # A module of Paddle -> its further names, each as "module:name".
 NAMES: Final = {
-    "": {"paddle": "paddle:", "__git_commit__": "version:commit"},
+    "": {
+        "paddle": "paddle:",
+        "_legacy_C_ops": "paddle._legacy_C_ops:",
+        "__git_commit__": "version:commit",
+    },
     "_C_ops": {"multiclass_nms3": "vision.ops._suppression:multiclass_nms"},
     "amp.auto_cast": {
         "amp_global_state": "paddle._training:amp_global_state",
@@ -92,6 +102,7 @@ NAMES: Final = {
         "in_dygraph_mode": ":in_dynamic_mode",
     },
     "dataset.common": {"md5file": "paddle._internals:md5file"},
+    "device": {"_convert_to_place": "_array.places:as_place"},
     "distributed": {"in_auto_parallel_align_mode": "paddle._internals:never"},
     "distributed.collective": _GROUP,
     "distributed.communication.group": _GROUP,
@@ -121,6 +132,7 @@ NAMES: Final = {
         "in_pir_mode": "base.framework:in_pir_mode",
         "load": ":load",
         "save": ":save",
+        "seed": ":seed",
         "set_default_dtype": ":set_default_dtype",
     },
     "framework.io": {"EagerParamBase": "nn:Parameter", "load": ":load", "save": ":save"},
@@ -130,6 +142,8 @@ NAMES: Final = {
     },
     "jit.marker": {"not_to_static": "jit:not_to_static", "unified": "jit:not_to_static"},
     "nn.clip": {"_squared_l2_norm": "paddle._training:squared_l2_norm"},
+    "nn.layer.conv": {"_ConvNd": "nn._convolution:_ConvNd"},
+    "nn.layer.norm": {"_BatchNormBase": "nn._batch_norm:_BatchNormBase"},
     "nn.layer.layers": {"in_declarative_mode": "base.dygraph.base:in_to_static_mode"},
     "nn.layer.transformer": {"_convert_param_attr_to_list": "nn._transformer:_each"},
     "nn.quant.quantized_linear": {"_get_arch_info": "paddle._internals:architecture"},

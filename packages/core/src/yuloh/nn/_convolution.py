@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import ClassVar, Literal, TypeAlias, get_args
+from typing import Literal, TypeAlias, get_args
 
 from yuloh._array.dtypes import DTypeLike
 from yuloh._array.places import PlaceLike
@@ -40,21 +40,21 @@ PaddingMode: TypeAlias = Literal["zeros", "reflect", "replicate", "circular"]
 
 
 class _ConvNd(Layer):
-    _rank: ClassVar[int]
-    _transposed: ClassVar[bool] = False
+    """The weights and settings. Libraries derive from this, so it has Paddle's arguments."""
+
     weight: Parameter
     bias: Parameter | None
 
     @blamed
     def __init__(
-        self, in_channels: int, out_channels: int, kernel_size: IntsLike, stride: IntsLike,
-        padding: Padding, dilation: IntsLike, groups: int, weight_attr: ParamAttrLike,
-        bias_attr: ParamAttrLike, data_format: str, padding_mode: PaddingMode = "zeros",
-        device: PlaceLike | None = None, dtype: DTypeLike | None = None,
-        output_padding: IntsLike = 0,
+        self, in_channels: int, out_channels: int, kernel_size: IntsLike, transposed: bool,
+        dims: int, stride: IntsLike = 1, padding: Padding = 0, padding_mode: PaddingMode = "zeros",
+        output_padding: IntsLike = 0, dilation: IntsLike = 1, groups: int = 1,
+        weight_attr: ParamAttrLike = None, bias_attr: ParamAttrLike = None,
+        data_format: str = "NCHW", device: PlaceLike | None = None, dtype: DTypeLike | None = None,
     ) -> None:  # fmt: skip
         super().__init__()
-        rank = self._rank
+        rank = dims
         check_choice("padding_mode", padding_mode, get_args(PaddingMode))
         parsed_padding(padding, rank, is_last(data_format, rank))
         if groups < 1 or in_channels % groups or out_channels % groups:
@@ -68,7 +68,7 @@ class _ConvNd(Layer):
         self._padding, self._padding_mode, self._data_format = padding, padding_mode, data_format
         self._param_attr, self._bias_attr = weight_attr, bias_attr
         self.output_padding: IntsLike = output_padding
-        if self._transposed:
+        if transposed:
             channels, first = (in_channels, out_channels // groups), None
         else:
             channels = out_channels, in_channels // groups
@@ -78,6 +78,10 @@ class _ConvNd(Layer):
         self.bias = self.create_parameter([out_channels], bias_attr, dtype, True, None, device)
         self._dtype = self.weight.dtype.label
         relay(self.weight, (0, *range(2, rank + 2), 1))  # the order that the kernels read fastest
+
+    @property
+    def _rank(self) -> int:
+        return len(self._kernel_size)
 
     def extra_repr(self) -> str:
         ones = [1] * self._rank
@@ -121,8 +125,6 @@ class _Conv(_ConvNd):
 
 
 class _ConvTranspose(_ConvNd):
-    _transposed = True
-
     @blamed
     def forward(self, x: Tensor, output_size: IntsLike | None = None) -> Tensor:
         return spread(
@@ -135,8 +137,6 @@ class _ConvTranspose(_ConvNd):
 class Conv1D(_Conv):
     """Apply `functional.conv1d` with a learned weight of shape [out, in / groups, k]."""
 
-    _rank = 1
-
     def __init__(
         self,
         in_channels: int,
@@ -156,8 +156,8 @@ class Conv1D(_Conv):
         data_format: Format1D = "NCL",
     ) -> None:
         super().__init__(
-            in_channels, out_channels, kernel_size, stride, padding, dilation, groups, weight_attr,
-            bias_attr if bias else False, data_format, padding_mode, device, dtype,
+            in_channels, out_channels, kernel_size, False, 1, stride, padding, padding_mode, 0,
+            dilation, groups, weight_attr, bias_attr if bias else False, data_format, device, dtype,
         )  # fmt: skip
 
 
@@ -169,8 +169,6 @@ class Conv2D(_Conv):
         [1, 8, 4, 4]
     """
 
-    _rank = 2
-
     def __init__(
         self,
         in_channels: int,
@@ -190,15 +188,13 @@ class Conv2D(_Conv):
         data_format: Format2D = "NCHW",
     ) -> None:
         super().__init__(
-            in_channels, out_channels, kernel_size, stride, padding, dilation, groups, weight_attr,
-            bias_attr if bias else False, data_format, padding_mode, device, dtype,
+            in_channels, out_channels, kernel_size, False, 2, stride, padding, padding_mode, 0,
+            dilation, groups, weight_attr, bias_attr if bias else False, data_format, device, dtype,
         )  # fmt: skip
 
 
 class Conv3D(_Conv):
     """Apply `functional.conv3d` with a learned weight of shape [out, in / groups, kd, kh, kw]."""
-
-    _rank = 3
 
     def __init__(
         self,
@@ -219,15 +215,13 @@ class Conv3D(_Conv):
         data_format: Format3D = "NCDHW",
     ) -> None:
         super().__init__(
-            in_channels, out_channels, kernel_size, stride, padding, dilation, groups, weight_attr,
-            bias_attr if bias else False, data_format, padding_mode, device, dtype,
+            in_channels, out_channels, kernel_size, False, 3, stride, padding, padding_mode, 0,
+            dilation, groups, weight_attr, bias_attr if bias else False, data_format, device, dtype,
         )  # fmt: skip
 
 
 class Conv1DTranspose(_ConvTranspose):
     """Apply `functional.conv1d_transpose` with a learned [in, out / groups, k] weight."""
-
-    _rank = 1
 
     def __init__(
         self,
@@ -244,15 +238,13 @@ class Conv1DTranspose(_ConvTranspose):
         data_format: Format1D = "NCL",
     ) -> None:
         super().__init__(
-            in_channels, out_channels, kernel_size, stride, padding, dilation, groups, weight_attr,
-            bias_attr, data_format, output_padding=output_padding,
+            in_channels, out_channels, kernel_size, True, 1, stride, padding, "zeros",
+            output_padding, dilation, groups, weight_attr, bias_attr, data_format,
         )  # fmt: skip
 
 
 class Conv2DTranspose(_ConvTranspose):
     """Apply `functional.conv2d_transpose` with a learned [in, out / groups, kh, kw] weight."""
-
-    _rank = 2
 
     def __init__(
         self,
@@ -269,15 +261,13 @@ class Conv2DTranspose(_ConvTranspose):
         data_format: Format2D = "NCHW",
     ) -> None:
         super().__init__(
-            in_channels, out_channels, kernel_size, stride, padding, dilation, groups, weight_attr,
-            bias_attr, data_format, output_padding=output_padding,
+            in_channels, out_channels, kernel_size, True, 2, stride, padding, "zeros",
+            output_padding, dilation, groups, weight_attr, bias_attr, data_format,
         )  # fmt: skip
 
 
 class Conv3DTranspose(_ConvTranspose):
     """Apply `functional.conv3d_transpose` with a learned [in, out / groups, kd, kh, kw] weight."""
-
-    _rank = 3
 
     def __init__(
         self,
@@ -294,8 +284,8 @@ class Conv3DTranspose(_ConvTranspose):
         data_format: Format3D = "NCDHW",
     ) -> None:
         super().__init__(
-            in_channels, out_channels, kernel_size, stride, padding, dilation, groups, weight_attr,
-            bias_attr, data_format, output_padding=output_padding,
+            in_channels, out_channels, kernel_size, True, 3, stride, padding, "zeros",
+            output_padding, dilation, groups, weight_attr, bias_attr, data_format,
         )  # fmt: skip
 
 

@@ -65,7 +65,7 @@ def _deformable_conv(
 
 @defines(package=_OPS)
 def _prior_box(
-    x: Tensor, image: Tensor, *, min_sizes: Floats, max_sizes: Floats, aspect_ratios: Floats,
+    x: Tensor, image: Tensor, *, min_sizes: Floats, max_sizes: Floats = (), aspect_ratios: Floats,
     variances: Floats, flip: bool, clip: bool, step_w: float, step_h: float, offset: float,
     min_max_aspect_ratios_order: bool = False,
 ) -> tuple[Tensor, Tensor]:  # fmt: skip
