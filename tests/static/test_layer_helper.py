@@ -82,3 +82,10 @@ def test_names_dtypes_and_parameters():
     bias = helper.create_parameter(None, [2], "float64", is_bias=True, stop_gradient=True)
     assert (bias.tolist(), bias.stop_gradient) == ([0, 0], True)
     assert yuloh.to_tensor([2, 3]).create_parameter("float32").shape == [2, 3]
+
+
+def test_a_layer_has_a_helper():
+    helper = yuloh.nn.Layer()._helper
+    out = helper.create_variable_for_type_inference(helper.get_default_dtype())
+    helper.append_op(type="relu", inputs={"X": yuloh.to_tensor([-1.0, 2])}, outputs={"Out": out})
+    assert out.tolist() == [0, 2]

@@ -49,21 +49,6 @@ _TABLE: Final = {
     "utils.cpp_extension.load": {
         "utils.cpp_extension.extension_utils": "_import_module_from_library _jit_compile",
     },
-    "quantization.PTQ or QAT": {
-        "framework": "IrGraph",
-        "quantization": (
-            "AbsmaxQuantizer HistQuantizer ImperativePTQ KLQuantizer PTQConfig "
-            "PerChannelAbsmaxQuantizer SUPPORT_ACT_QUANTIZERS SUPPORT_WT_QUANTIZERS"
-        ),
-        "static.quantization": (
-            "AddQuantDequantPass AddQuantDequantPassV2 ConvertToInt8Pass OutScaleForInferencePass "
-            "OutScaleForTrainingPass PostTrainingQuantization QuantWeightPass "
-            "QuantizationFreezePass QuantizationTransformPass QuantizationTransformPassV2 "
-            "WeightQuantization"
-        ),
-        "static.quantization.utils": "load_variable_data",
-    },
-    "empty": {"base.framework": "_create_tensor"},
     "distributed.barrier": {"distributed.fleet.base.private_helper_function": "wait_server_ready"},
     "iter of a DataLoader": {"io.dataloader.dataloader_iter": "_DataLoaderIterBase"},
 }

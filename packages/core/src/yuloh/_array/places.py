@@ -29,6 +29,16 @@ class Place:
         """Return whether this is main memory that a card reads directly."""
         return self.kind == "gpu_pinned"
 
+    def is_xpu_place(self) -> bool:
+        """Return False: every place is main memory or an NVIDIA card."""
+        return False
+
+    is_xpu_pinned_place = is_xpu_place
+    is_custom_place = is_xpu_place
+
+    def _equals(self, other: Place) -> bool:
+        return self == other
+
     def gpu_device_id(self) -> int:
         """Return the card's number."""
         return self.index

@@ -41,27 +41,35 @@ def is_safetensors(head: bytes) -> bool:
     return head[4:9] == b"\0\0\0\0{" and any(head[:4])
 
 
-def read_safetensors(source: Source, path: Path | None) -> dict[str, HostArray]:
-    """Return the arrays in `source`, which is the file at `path` if it has one."""
+def _truncated(error: SafetensorError) -> FormatError:
+    return FormatError(f"is a truncated or damaged safetensors file: {error}")
+
+
+def contents(path: Path) -> dict[str, tuple[tuple[int, ...], DType]]:
+    """Return the shape and dtype of each array of a file, in the order of their bytes."""
     try:
-        if path is None or not path.is_file():
-            parsed = deserialize(source.read(source.left))  # type: ignore[no-untyped-call]
-            return {
-                key: np.frombuffer(row["data"], _dtype(key, row["dtype"]).numpy).reshape(
-                    row["shape"]
-                )
-                for key, row in sorted(parsed)
-            }
-        # The library checks that the arrays fill the file without gaps. Reading them here gives
-        # every dtype, and no second copy.
         with safe_open(path, "numpy", backend="pread") as file:
             rows = {key: file.get_slice(key) for key in file.offset_keys()}
-            layout = {key: (row.get_shape(), row.get_dtype()) for key, row in rows.items()}
+            return {k: (tuple(r.get_shape()), _dtype(k, r.get_dtype())) for k, r in rows.items()}
     except SafetensorError as error:
-        raise FormatError(f"is a truncated or damaged safetensors file: {error}") from None
-    source.read(source.integer(8))
+        raise _truncated(error) from None
+
+
+def read_safetensors(source: Source, path: Path | None) -> dict[str, HostArray]:
+    """Return the arrays in `source`, which is the file at `path` if it has one."""
+    if path is not None and path.is_file():
+        # The library checks that the arrays fill the file without gaps. Reading them here gives
+        # every dtype, and no second copy.
+        layout = contents(path)
+        source.read(source.integer(8))
+        return {key: source.array(shape, dtype) for key, (shape, dtype) in layout.items()}
+    try:
+        parsed = deserialize(source.read(source.left))  # type: ignore[no-untyped-call]
+    except SafetensorError as error:
+        raise _truncated(error) from None
     return {
-        key: source.array(tuple(shape), _dtype(key, code)) for key, (shape, code) in layout.items()
+        key: np.frombuffer(row["data"], _dtype(key, row["dtype"]).numpy).reshape(row["shape"])
+        for key, row in sorted(parsed)
     }
 
 

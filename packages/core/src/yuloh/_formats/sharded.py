@@ -18,7 +18,7 @@ from yuloh._array.protocol import HostArray
 from yuloh._array.shapes import Shape
 from yuloh._formats.files import FormatError, Source, checked_shape, damaged, replacing
 from yuloh._formats.pickles import Maker, from_pickled
-from yuloh._formats.safetensors import is_safetensors, read_safetensors
+from yuloh._formats.safetensors import contents, is_safetensors, read_safetensors
 from yuloh._formats.unpickler import unpickle
 
 _HOME: Final = "paddle.distributed.flex_checkpoint.dcp.metadata"
@@ -155,10 +155,28 @@ def _place(record: Any) -> tuple[Shape, tuple[int, int] | None]:
     return checked_shape(record.global_offset), span
 
 
+def _index_of_safetensors(files: list[Path]) -> Index:
+    """Return an index of files that each hold whole tensors, as a model hub's do."""
+    index = Index()
+    for file in files:
+        try:
+            found = contents(file)
+        except FormatError as error:
+            raise FormatError(f"has a file {file.name!r} that {error}") from None
+        for key, (shape, dtype) in found.items():
+            if key in index.entries:
+                raise FormatError(f"has {key!r} in more than one of its safetensors files")
+            whole = Block((0,) * len(shape), shape)
+            index.entries[key] = Entry(shape, dtype.label, {whole: file.name})
+    return index
+
+
 def read_index(folder: Path, version: int | None = None) -> Index:
     """Return the index of a version, by default the newest. No code from the file runs."""
     if version is None:
         if not (known := versions(folder)):
+            if files := sorted(folder.glob("[!.]*.safetensors")):
+                return _index_of_safetensors(files)
             raise FormatError(
                 "is a folder, and has no N.metadata as a distributed checkpoint would"
             )

@@ -185,14 +185,15 @@ class BatchSampler(Sampler[list[int]]):
         self.batch_size: int = count(self, "batch_size", batch_size)
         self.shuffle: bool = shuffle
         self.drop_last: bool = drop_last
+        self._acc_steps = 1  # libraries multiply the batch size by it, or set it to have that done
 
     def __iter__(self) -> Iterator[list[int]]:
-        return batched(self.sampler, self.batch_size, self.drop_last)
+        return batched(self.sampler, self.batch_size * self._acc_steps, self.drop_last)
 
     def __len__(self) -> int:
         if not isinstance(self.sampler, Sized):
             raise TypeError(f"BatchSampler: its {type(self.sampler).__name__} has no length")
-        return _batch_count(len(self.sampler), self.batch_size, self.drop_last)
+        return _batch_count(len(self.sampler), self.batch_size * self._acc_steps, self.drop_last)
 
 
 class DistributedBatchSampler(BatchSampler):
@@ -243,9 +244,8 @@ class DistributedBatchSampler(BatchSampler):
         whole, rest = np.split(order, [turns * self.nranks * self.batch_size])
         mine = whole.reshape(turns, self.nranks, self.batch_size)[:, self.local_rank]
         last = np.split(rest, self.nranks)[self.local_rank]
-        yield from batched(
-            [*mine.ravel().tolist(), *last.tolist()], self.batch_size, self.drop_last
-        )
+        indices = [*mine.ravel().tolist(), *last.tolist()]
+        yield from batched(indices, self.batch_size * self._acc_steps, self.drop_last)
 
     def __len__(self) -> int:
-        return _batch_count(self.num_samples, self.batch_size, self.drop_last)
+        return _batch_count(self.num_samples, self.batch_size * self._acc_steps, self.drop_last)

@@ -7,7 +7,7 @@ import re
 import textwrap
 import warnings
 from collections import OrderedDict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NoReturn, ParamSpec, Protocol, Self, TypeAlias, TypeVar, cast, overload
 
 from yuloh._array import dtypes
@@ -50,7 +50,13 @@ class _Forwards(Protocol[P, R_co]):
 
 
 class _Helper:
-    """The little of a layer's `_helper` that programs for Paddle use."""
+    """A layer's `_helper`: a `LayerHelper` whose module loads only if it is needed."""
+
+    def __getattr__(self, name: str) -> object:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        helpers = importlib.import_module("yuloh.base.layer_helper")
+        return getattr(helpers.LayerHelper("layer", name="layer"), name)
 
     @staticmethod
     def get_default_dtype() -> DTypeName:
@@ -312,17 +318,23 @@ class Layer(Tree):
                 found |= layer.sharded_state_dict(f"{structured_name_prefix}{name}.")
         return found
 
-    def full(self, aoa_config: None = None, **kwargs: Any) -> Iterator[tuple[str, Tensor]]:
+    def full(
+        self, aoa_config: Mapping[str, Sequence[str]] | None = None, **kwargs: Any
+    ) -> Iterator[tuple[str, Tensor]]:
         """Yield the name and the whole of each tensor of the state, gathered one at a time.
 
         Every rank of the job calls this, or of the group that is given as `process_group`.
+        `aoa_config` renames and rearranges the tensors, as for `distributed.load_state_dict`.
         """
-        if aoa_config is not None:
-            raise NotImplementedError("full: there is no aoa_config; rename what this yields")
         weights = self.sharded_state_dict()
-        if kwargs or not all(weight.is_whole for weight in weights.values()):
+        if (
+            kwargs
+            or aoa_config is not None
+            or not all(weight.is_whole for weight in weights.values())
+        ):
             checkpoint = importlib.import_module("yuloh.distributed.checkpoint")
-            return cast("Iterator[tuple[str, Tensor]]", checkpoint.full_weights(weights, **kwargs))
+            whole = checkpoint.full_weights(weights, aoa_config=aoa_config, **kwargs)
+            return cast("Iterator[tuple[str, Tensor]]", whole)
         return ((key, weights[key].local_tensor.detach()) for key in sorted(weights))
 
     def to_static_state_dict(

@@ -89,7 +89,7 @@ def _results(statement: _Statement, getters: list[Getter]) -> list[Tensor]:
             results = [x.astype(extend.as_dtype(options["dtype"])) for x in results]
     except (LookupError, TypeError, ValueError, ZeroDivisionError) as error:
         raise ValueError(f"{statement.text!r} cannot be done: {error!r}") from error
-    return results
+    return [x.contiguous() for x in results]
 
 
 def _getters(statement: _Statement, getters: list[Getter]) -> list[Getter]:
@@ -117,7 +117,6 @@ class Renamed:
         self.tensors: Final = dict(sources)
         self.results: Final = dict(sources)
         self.fresh: Final[set[str]] = set()
-        self._sources = sources
         for general in config["aoa_statements"]:
             for statement in map(_parsed, _expanded(general, self.tensors)):
                 if is_cut and "fused_ffn" in statement.options:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator, Mapping, MutableMapping
 from typing import Any, NamedTuple, TypeAlias
 
@@ -10,6 +11,7 @@ from yuloh import Tensor, extend
 from yuloh.distributed._group import Group, group_or_default
 from yuloh.distributed._objects import gathered
 from yuloh.distributed.auto_parallel._array import layout_of, piece_of
+from yuloh.distributed.checkpoint._renaming import Config, Getter, Renamed
 from yuloh.extend import shape_of
 from yuloh.extend.sharded import Assembly, Block, ShardedWeight
 
@@ -118,21 +120,39 @@ def build_sharded_state_dict(
     }
 
 
+def _whole(key: str, weights: Mapping[str, ShardedWeight], group: Group) -> Tensor:
+    mine = None
+    if key in weights:
+        held = Held.of(weights[key])
+        values = extend.to_host(held.values())
+        mine = held.block and (held.shape, held.block, values)
+    pieces = list(filter(None, gathered(mine, group, "full")))
+    shape = pieces[0][0]
+    whole = Assembly(key, Block((0,) * len(shape), shape))
+    for _, block, values in pieces:
+        whole.add(block, values)
+    result = whole.result()
+    return yuloh.to_tensor(pieces[0][2].reshape(shape) if result is None else result)
+
+
 def full_weights(
-    weights: Mapping[str, ShardedWeight], process_group: Group | None = None
+    weights: Mapping[str, ShardedWeight],
+    process_group: Group | None = None,
+    *,
+    aoa_config: Config | None = None,
+    memory_growth_threshold: int | None = None,  # noqa: ARG001
 ) -> Iterator[tuple[str, Tensor]]:
-    """Yield each tensor that any rank has a piece of, whole, in the order of the keys."""
+    """Yield each tensor that any rank has a piece of, whole, in the order of the keys.
+
+    Only what the next tensor is made of is gathered, whatever `memory_growth_threshold` allows.
+    """
     group = group_or_default(process_group)
-    for key in sorted({key for keys in gathered(list(weights), group, "full") for key in keys}):
-        mine = None
-        if key in weights:
-            held = Held.of(weights[key])
-            values = extend.to_host(held.values())
-            mine = held.block and (held.shape, held.block, values)
-        pieces = list(filter(None, gathered(mine, group, "full")))
-        shape = pieces[0][0]
-        whole = Assembly(key, Block((0,) * len(shape), shape))
-        for _, block, values in pieces:
-            whole.add(block, values)
-        result = whole.result()
-        yield key, yuloh.to_tensor(pieces[0][2].reshape(shape) if result is None else result)
+    told = gathered({key: weight.is_whole for key, weight in weights.items()}, group, "full")
+    getters: dict[str, Getter] = {
+        key: functools.partial(_whole, key, weights, group) for keys in told for key in keys
+    }
+    if aoa_config is not None:
+        is_cut = not all(all(keys.values()) for keys in told)
+        getters = Renamed(aoa_config, getters, is_cut=is_cut).results
+    for key in sorted(getters):
+        yield key, getters[key]()
