@@ -9,6 +9,7 @@ as `int`s, and a `Dim` stands in for one: code that only does arithmetic on leng
 from __future__ import annotations
 
 import itertools
+import math
 import operator
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
@@ -89,6 +90,18 @@ class Dim:
 
     def __pow__(self, other: Number) -> Number:
         return _combine(operator.pow, self, other)
+
+    def __abs__(self) -> Number:
+        return _opaque(Factor(abs, (self,), self.integral))
+
+    def __floor__(self) -> Number:
+        return self if self.integral else _opaque(Factor(math.floor, (self,)))
+
+    def __ceil__(self) -> Number:
+        return self if self.integral else _opaque(Factor(math.ceil, (self,)))
+
+    def __divmod__(self, other: Number) -> tuple[Number, Number]:
+        return self // other, self % other
 
     def _force(self, *_: object) -> NoReturn:
         raise TypeError(

@@ -19,6 +19,7 @@ from yuloh._engine.basics import as_type
 from yuloh._engine.modes import modes
 from yuloh._engine.tensor import shape_of
 from yuloh._engine.views import reshaped
+from yuloh._ops.growing_lists import TensorArray
 from yuloh._tensor import Tensor
 from yuloh.jit._control import stand_ins
 from yuloh.jit._control.sources import rewritten, with_code
@@ -39,11 +40,15 @@ _LEFT_ALONE: Final = ("yuloh.optimizer", "yuloh.jit", "yuloh.static", "yuloh.nn.
 
 def _watch_for(value: object) -> Watch | None:
     """Return the watch if only a run of the graph will tell the truth of `value`."""
+    if isinstance(value, TensorArray):
+        value = value.length()
     undecided = isinstance(value, Tensor | Dim) and modes.tracer is not None
     return current.watch if undecided else None
 
 
 def _truth(value: Any) -> Tensor:
+    if isinstance(value, TensorArray):
+        value = value.length()
     x = as_tensor(value if isinstance(value, Tensor | Dim) else bool(value))
     if differ(x._type.size, 1):
         raise ValueError(f"a condition must have one element, not shape {list(shape_of(x))}")
@@ -177,6 +182,16 @@ def iterate(
         choose(stopped(), lambda: None, functools.partial(body, item), roots=[body])
         if stopped() is True:
             return
+
+
+def collect(items: Iterable[Any], each: Callable[[Iterable[Any]], Iterable[Any]]) -> object:
+    """Do a list comprehension or a generator expression, which `each` is for given items."""
+    rounds = rounds_of(items)
+    if rounds is None or (watch := _watch_for(rounds.length)) is None:
+        return each(items)
+    found = TensorArray()
+    _count(watch, rounds, lambda item: found.extend(each([item])), lambda: False, ())
+    return found
 
 
 def raised(error: E) -> E:

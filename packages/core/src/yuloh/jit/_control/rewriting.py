@@ -191,6 +191,17 @@ class _Flow(_Calls):
     def visit_Nonlocal(self, _: ast.stmt) -> ast.stmt:
         return ast.Pass()
 
+    def visit_ListComp(self, node: ast.ListComp | ast.GeneratorExp) -> ast.AST:
+        self.generic_visit(node)
+        if _binds(node):
+            return node
+        first, name = node.generators[0], f"{PREFIX}items"
+        items, first.iter = first.iter, load(name)
+        return _runtime("collect", items, ast.Lambda(_parameters(name), node))
+
+    def visit_GeneratorExp(self, node: ast.GeneratorExp) -> ast.AST:
+        return self.visit_ListComp(node)
+
     def visit_BoolOp(self, node: ast.BoolOp) -> ast.AST:
         self.generic_visit(node)
         name = "and_" if isinstance(node.op, ast.And) else "or_"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable
 from types import MethodType
 from typing import Any, Final, NoReturn
@@ -167,6 +168,16 @@ def _number(kind: type) -> Callable[..., Any]:
     return convert
 
 
+def _sqrt(value: Any) -> Any:
+    return value**0.5 if is_open(value) else math.sqrt(value)
+
+
+def _sum(items: Any, /, start: Any = 0) -> Any:
+    if isinstance(items, TensorArray) and items.stacked is not None:
+        return start + items.stacked.sum(0)
+    return sum(items, start)
+
+
 def _effects(what: str) -> Effects | None:
     watch = current.watch
     if watch is not None and watch.effects is not None and len(watch.surveys) > 1:
@@ -200,6 +211,8 @@ BUILT_IN: Final[dict[object, Callable[..., object]]] = {
     reversed: _reversed,
     zip: _zip,
     len: _len,
+    sum: _sum,
+    math.sqrt: _sqrt,
     print: _print,
     **{pick: _extreme(pick) for pick in (min, max)},
     **{kind: _number(kind) for kind in (bool, int, float)},

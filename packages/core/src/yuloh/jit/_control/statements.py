@@ -250,6 +250,11 @@ class _Loop:
                 raise
             with unwatched():
                 places = {place.identity: place for place in scope.changes()} | self._carried
+                for key, start in starts.items():
+                    new = places[key].get()
+                    remade = isinstance(start.value, TensorArray) and type(new) is list
+                    if remade and TensorArray.fits(new):
+                        places[key].set(TensorArray(new))
                 news = {key: scope.parts(place.get()) for key, place in places.items()}
         with unwatched():
             olds = {key: scope.parts(place.get()) for key, place in places.items()}
