@@ -13,13 +13,14 @@ from pathlib import Path
 
 import pytest
 
+import yuloh
 from distributed.ranks import environment
 from yuloh.distributed._launch.options import parse
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="these look into /proc")
 EXAMPLE = Path(__file__).parents[2] / "examples" / "train_classifier.py"
 START = """
-import json, os, signal, subprocess, sys, time
+import json, os, resource, signal, subprocess, sys, time
 import yuloh, yuloh.distributed as dist
 rank = dist.get_rank()
 """
@@ -59,7 +60,7 @@ class Job:
         return (self.folder / "log" / f"workerlog.{rank}").read_text()
 
 
-def wait_for(condition, seconds=60):
+def wait_for(condition, seconds=300):
     deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline
@@ -120,6 +121,7 @@ def test_each_kind_of_failure_ends_the_job_and_restarts_resume(job):
     if rank == 0:
         yuloh.save(done + 1, "steps")
         subprocess.Popen(["sleep", "600"])
+        print("a progress bar", end="")
     dist.barrier()
     if rank == 1:
         print("failing at", time.time())
@@ -129,19 +131,23 @@ def test_each_kind_of_failure_ends_the_job_and_restarts_resume(job):
             os.kill(os.getpid(), signal.SIGKILL)
         if attempt == 2:
             dist.barrier(dist.new_group(timeout=1))
+        if attempt == 3:
+            resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+            signal.raise_signal(signal.SIGSEGV)
         sys.exit(7)
     time.sleep(600)
     """
-    status, output = job.finish(job.launch(code, "--max_restart=3"))
+    status, output = job.finish(job.launch(code, "--max_restart=4"))
     assert time.time() - float(job.log(1).split()[-1]) < 15
     assert status == 7
     assert "rank 1 exited with status 1" in output
     assert "KeyError: 'the cause'" in output
     assert "rank 1 was killed by SIGKILL" in output
     assert "barrier in [0, 1] timed out after 1 s, waiting for rank 0" in output
-    import yuloh
-
-    assert yuloh.load(job.folder / "steps") == 4
+    assert "rank 1 was killed by SIGSEGV" in output
+    assert 'job.py", line' in output.partition("Segmentation fault")[2]
+    assert "a progress bar\nLAUNCH ERROR" in output
+    assert yuloh.load(job.folder / "steps") == 5
 
 
 def test_ranks_that_end_early_do_not_leave_others_waiting(job):

@@ -89,6 +89,7 @@ class _Rank:
         self, command: Sequence[str], variables: dict[str, str], log: Path, empties: bool
     ) -> None:
         self.log: Final = log
+        self._mid_line = False
         with log.open("wb" if empties else "ab") as file:
             self._start = self._shown = file.tell()
             self.process: Final = subprocess.Popen(
@@ -107,9 +108,18 @@ class _Rank:
         """Show what the rank has written since the last call."""
         if news := self._read(self._shown):
             self._shown += len(news)
-            with contextlib.suppress(BrokenPipeError):  # the job matters more than its reader
-                sys.stdout.buffer.write(news)
-                sys.stdout.buffer.flush()
+            self._show(news)
+
+    def end_line(self) -> None:
+        """Close a line that is open, such as a progress bar's, before the launcher speaks."""
+        if self._mid_line:
+            self._show(b"\n")
+
+    def _show(self, text: bytes) -> None:
+        self._mid_line = not text.endswith(b"\n")
+        with contextlib.suppress(BrokenPipeError):  # the job matters more than its reader
+            sys.stdout.buffer.write(text)
+            sys.stdout.buffer.flush()
 
     def tail(self) -> str:
         """Return the end of what it has written."""
@@ -175,6 +185,8 @@ def _run(options: Options, attempt: int) -> None:
             _log.info("started ranks %d to %d, with logs in %s", min(ranks), max(ranks), folder)
             _watch(ranks, seats, lines)
         except (LaunchError, OSError) as error:
+            for rank in ranks.values():
+                rank.end_line()
             for line in lines:
                 line.say(failure=str(error))
             raise

@@ -4,6 +4,7 @@ A rank that ends well waits for the others. Only here can its exit status be see
 keep one that has failed from waiting.
 """
 
+import faulthandler
 import os
 import runpy
 import sys
@@ -13,6 +14,7 @@ FAILED: Final = "YULOH_RANK_FAILED"
 
 
 def _main() -> None:
+    faulthandler.enable()  # a crash in native code leaves a traceback in the log too
     del sys.argv[0]
     try:
         if sys.argv[0] == "-m":
