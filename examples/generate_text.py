@@ -99,7 +99,7 @@ def find(model: str) -> Path:
 
 
 def load(folder: Path) -> GPT2:
-    config: Config = json.loads((folder / "config.json").read_text(encoding="utf-8"))
+    config: Config = json.loads((folder / "config.json").read_bytes())
     if config.get("model_type") != "gpt2":
         raise ValueError(f"{folder} holds a {config.get('model_type')} model, not GPT-2")
     with yuloh.LazyGuard():  # random first weights would only be thrown away
