@@ -62,7 +62,7 @@ def _offer(state: State) -> tuple[_Offer, dict[str, Held]]:
     held = {key: Held.of(leaf.value) for key, leaf in found.items() if leaf.is_tensor}
     plain = {key: leaf.value for key, leaf in found.items() if not leaf.is_tensor}
     for key, value in plain.items():
-        if items_in(Tensor, value) or items_in(ShardedWeight, value):
+        if any(items_in(kind, value) for kind in (Tensor, ShardedWeight)):
             raise TypeError(f"{key!r} is a {type(value).__name__} of tensors; put them in a dict")
     if plain:  # only what has been through the safe reader is sure to pass it again
         yuloh.save(list(plain.values()), trial := io.BytesIO())

@@ -42,7 +42,7 @@ def reduce_scatter(input: Tensor) -> Tensor:
 
 class _Exchange(PyLayer):
     @classmethod
-    def apply(cls, input: Tensor) -> Tensor:  # type: ignore[override]  # each takes one tensor
+    def apply(cls, input: Tensor) -> Tensor:
         """Return the result of `forward`."""
         if cls.__module__ != __name__:  # a subclass may have a gradient of its own
             return cast(Tensor, super().apply(input))
