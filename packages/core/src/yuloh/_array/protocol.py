@@ -39,7 +39,17 @@ class ArrayType:
     A `weak` array is a Python number: it has no width and no place of its own.
     """
 
-    __slots__ = ("__weakref__", "dtype", "kind", "ndim", "place", "shape", "size", "strides", "weak")
+    __slots__ = (
+        "__weakref__",
+        "dtype",
+        "kind",
+        "ndim",
+        "place",
+        "shape",
+        "size",
+        "strides",
+        "weak",
+    )
 
     def __init__(
         self, shape: Shape, dtype: DType, place: Place, strides: Strides, kind: ArrayKind,

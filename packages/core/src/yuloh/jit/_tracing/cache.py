@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import gc
 import threading
 from collections.abc import Callable, Hashable, Mapping
 from typing import Any, Final
@@ -162,3 +163,6 @@ class Cache:
         while sum(map(len, traces.values())) > MOST_TRACES:
             del traces[min(traces, key=lambda key: max(kept.used for kept in traces[key]))]
         self.traces = traces
+        # A graph is full of cycles, and the collector, which tracing pauses, would come far later.
+        if self._forgotten and not self.count % _MOST_UNTRIED and gc.isenabled():
+            gc.collect()
