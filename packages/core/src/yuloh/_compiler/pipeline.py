@@ -75,6 +75,10 @@ def _write_back(b: Builder, news: Mapping[Ref, Lazy]) -> None:
         _copy(b, stored(done[target]), target)
 
 
+def _is_laid_out_as(ref: Ref, other: Ref) -> bool:
+    return ref.fills_buffer() and (ref.dtype, *ref[1:]) == (other.dtype, *other[1:])
+
+
 def _multiplied(graph: Graph) -> set[Value]:
     """Return the values that a matrix product reads, or reads a view of."""
     found: set[Value] = set()
@@ -123,6 +127,14 @@ def _steps(b: Builder, graph: Graph, inputs: list[Ref], templates: Mapping[Op, R
                     b.share(result, stored_anyway=value in multiplied)
     taken: set[Buffer] = set()
     outputs = [_own(b, lazy(value), taken) for value in graph.outputs]
+    can_fail = any(isinstance(step, HostCall) for step in b.steps)
+    for index, value in () if can_fail else graph.writes.items():
+        # What replaces an input that nothing reads is made in that input's memory.
+        ref = lazy(value).expr.ref
+        if ref is None or ref.buffer.role != "temporary" or ref.buffer in taken:
+            continue
+        if not uses[graph.inputs[index]] and _is_laid_out_as(ref, inputs[index]):
+            inputs[index], ref.buffer.role = ref, "input"
     _write_back(b, {inputs[index]: lazy(value) for index, value in graph.writes.items()})
     for ref in outputs:
         ref.buffer.role = "output"

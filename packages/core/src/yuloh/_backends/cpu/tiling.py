@@ -26,6 +26,7 @@ _SUMMED_ROWS: Final = (32, 512)  # enough to make totals worth storing; few enou
 _SUMMED_RUN: Final = 4096  # a longer run of float32 additions drifts
 _TRANSPOSED_BLOCK: Final = 64
 _ENOUGH_ACROSS: Final = 16
+_FEW_TILES: Final = 16  # threads share fewer than these evenly only if they are a power of two
 _LONGEST_KEPT_ROW, _MOST_KEPT = 1 << 14, 2  # these fit in a thread's scratch memory
 _POLYNOMIALS: Final = frozenset({"exp", "expm1", "log", "log1p", "tanh", "erf"})
 
@@ -93,6 +94,8 @@ def _blocks(loop: Loop, inner: _Axis, rows: _Axis, elements: int) -> tuple[int, 
     height = max(1, elements // min(width, inner.length))
     if columns:
         height = min(max(height, _SUMMED_ROWS[0]), _SUMMED_ROWS[1])
+    if (count := parts(rows.length, height)) < _FEW_TILES:
+        height = parts(rows.length, 1 << (count - 1).bit_length())
     return width, even_block(rows.length, height)
 
 
