@@ -99,6 +99,13 @@ def test_reductions_over_any_axes_and_layout(level, ufunc, dtype):
         np.testing.assert_allclose(op(x, axes=axes).numpy(), expected, rtol=1e-5, atol=1e-3)
 
 
+@pytest.mark.parametrize("width", [2, 3, 4, 5])
+def test_many_short_rows(level, width):
+    x = np.random.default_rng(0).normal(size=(1003, width)).astype("float32")
+    actual = yuloh.nn.functional.softmax(yuloh.to_tensor(x)).numpy()
+    np.testing.assert_allclose(actual, special.softmax(x, 1), 1e-5)
+
+
 @pytest.mark.parametrize(("shape", "axis"), [((20_000_000,), 0), ((4_000_000, 4), 0)])
 def test_long_sums_do_not_drift(shape, axis):
     total = yuloh.full(shape, 0.1).sum(axis).numpy()

@@ -157,6 +157,19 @@ def test_inputs_that_are_overwritten_with_each_other():
         np.testing.assert_array_equal(got.numpy(), wanted)
 
 
+def test_a_state_that_is_only_written_is_made_in_place(schedules):
+    def function(x, w, state, twin):
+        state[:] = twin[:] = product = x @ w
+        return [product @ w.T]
+
+    x, w, state, twin = random((40, 30), (30, 50), (40, 50), (40, 50))
+    product = x.numpy() @ w.numpy()
+    [result] = trace(function, types_of((x, w, state, twin)))((x, w, state, twin))
+    for got, wanted in (state, product), (twin, product), (result, product @ w.numpy().T):
+        np.testing.assert_allclose(got.numpy(), wanted, 1e-4, 1e-4)
+    assert sum(isinstance(step, Loop) for step in schedules[-1].steps) <= 1  # the twin's copy
+
+
 def test_the_listing_shows_each_pass_and_the_source():
     model, [x] = network(), random((3, 40, 12, 12))
     executable = inference(model, x)._executable

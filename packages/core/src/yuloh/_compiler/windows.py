@@ -20,8 +20,8 @@ from yuloh._compiler.formulas import Element, Unsupported, where
 from yuloh._compiler.memory import INDEX, Ref, channels_last, in_pieces, temporary
 from yuloh._ops.nn.windows import Pairs
 
-# Larger windows become axes of the loop, and are folded.
-_MOST_TAPS: Final = 25
+_MOST_TAPS: Final = 25  # in one loop
+_MOST_PASSES: Final = 8  # of such loops; a larger window becomes axes of one loop, and is folded
 
 
 class Sliding(NamedTuple):
@@ -155,14 +155,17 @@ def _weighted_sum(b: Builder, target: Ref, spread: Ref, weight: Ref) -> None:
     """Write the sum over the window of `spread` times `weight`, which is [channels, 1, *window]."""
     rank = len(weight.shape) - 2
     weight = weight.arranged(spread.shape, (0, weight.strides[0], *[0] * rank, *weight.strides[2:]))
-    if math.prod(spread.shape[-rank:]) > _MOST_TAPS:
+    if math.prod(spread.shape[-rank:]) > _MOST_TAPS * _MOST_PASSES:
         sums = target.arranged((*target.shape, *[1] * rank), (*target.strides, *[0] * rank))
         b.fold(sums, Lazy(spread.shape, (read(spread) * read(weight)).expr), "add")
-    else:
-        terms = (
-            read(x) * read(w) for x, w in zip(_taps(spread, rank), _taps(weight, rank), strict=True)
-        )
-        b.store(target, functools.reduce(operator.add, terms).expr)
+        return
+    terms = [
+        read(x) * read(w) for x, w in zip(_taps(spread, rank), _taps(weight, rank), strict=True)
+    ]
+    while len(terms) > _MOST_TAPS:
+        part = Lazy(target.shape, functools.reduce(operator.add, terms[:_MOST_TAPS]).expr)
+        terms[:_MOST_TAPS] = [read(b.copied(part, channels_last(rank + 2)))]
+    b.store(target, functools.reduce(operator.add, terms).expr)
 
 
 def _by_channel(b: Builder, weight: Lazy) -> Ref:
