@@ -50,7 +50,7 @@ def nested(name, depth):
         (CONV[:900], "is truncated"),
         (OLD[:900], "is truncated"),
         (b'{"a": 1}', "is JSON, but not an exported program"),
-        (b"version https://git-lfs.github.com/spec/v1", "neither JSON nor a protocol buffer"),
+        (b"version 3", "neither JSON nor a protocol buffer"),
         (b"[" * 100_000, "nested too deeply"),
         (nested("if", 60), "nested too deeply"),
         (nested("while", 9), "nested too deeply"),
@@ -186,3 +186,15 @@ def test_a_changed_protobuf_program_never_crashes(name, random):
 
 def test_the_recordings_hold_no_paths():
     assert not any(b".py" in data for data in archive("legacy").values())
+
+
+@pytest.mark.parametrize("suffix", [".json", ".pdiparams"])
+@pytest.mark.parametrize(
+    ("contents", "cause"),
+    [(b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"), (b"<html>", "a web page")],
+)
+def test_a_failed_download_is_named(tmp_path, suffix, contents, cause):
+    for ending, data in ({".json": CONV, ".pdiparams": WEIGHTS} | {suffix: contents}).items():
+        (tmp_path / f"model{ending}").write_bytes(data)
+    with pytest.raises(ValueError, match=f"model{suffix}' is .*{cause}"):
+        yuloh.jit.load(tmp_path / "model")

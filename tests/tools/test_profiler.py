@@ -141,3 +141,15 @@ def test_cost_model():
     assert {"matmul", "softmax"} <= {row["op"] for row in model.static_cost_data()}
     with pytest.raises(ValueError, match="one of abs"):
         model.get_static_op_time("sing")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_trace_that_an_editor_has_saved(tmp_path, encoding):
+    row = {"name": "größe", "cat": "Operator", "tid": 7, "ts": 1.5, "dur": 2, "args": {}}
+    text = "\n" + json.dumps({"traceEvents": [row]}, indent=2, ensure_ascii=False)
+    (path := tmp_path / "trace.json").write_text(text, encoding)
+    [event] = profiler.load_profiler_result(path).events
+    assert (event.name, event.thread, event.start_ns, event.end_ns) == ("größe", 7, 1500, 3500)
+    path.write_text("")
+    with pytest.raises(ValueError, match="not a whole trace"):
+        profiler.load_profiler_result(path)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import Final
 
 BAD_INPUT: Final = (ValueError, TypeError, IndexError, OverflowError)
@@ -14,6 +14,12 @@ def blame(error: Exception, call: str) -> None:
     if len(error.args) == 1 and isinstance(error.args[0], str):
         reason = vars(error).setdefault(_REASON, error.args[0])
         error.args = (f"{call}: {reason}",)
+
+
+def check_options(given: Iterable[str], known: type) -> None:
+    """Refuse keywords that are no keys of the `TypedDict` `known`."""
+    for name in given:
+        check_choice("an option", name, known.__annotations__)
 
 
 def check_choice(what: str, value: object, choices: Collection[object]) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import IO, Final
 
 from yuloh._formats.exports import WEIGHTS_SUFFIX, read_exported_weights
-from yuloh._formats.files import FormatError, Source, damaged
+from yuloh._formats.files import BAD_DOWNLOADS, FormatError, Source, damaged
 from yuloh._formats.pickles import Maker, from_pickled
 from yuloh._formats.records import read_record
 from yuloh._formats.safetensors import is_safetensors, read_safetensors
@@ -20,9 +20,7 @@ _FOREIGN: Final = {
     b"\x80\x02\x8a\x0a\x6c\xfc\x9c\x46": f"an old PyTorch checkpoint. {_PYTORCH}",
     b"\x93NUMPY": "a NumPy array. Read it with numpy.load",
     b"\x89HDF": "an HDF5 file",
-    b"\x1f\x8b": "compressed with gzip. Unpack it first",
-    b"version https://git-lfs": "a Git LFS pointer. Fetch the file itself with `git lfs pull`",
-    b"<": "a web page, as a failed download leaves",
+    **BAD_DOWNLOADS,
     b"{": "JSON, such as the program of an exported model",
 }
 

@@ -19,6 +19,12 @@ from yuloh._array.dtypes import DType
 from yuloh._array.protocol import HostArray
 
 CHUNK: Final = 1 << 18  # bytes that are converted or copied at a time
+# What lies where a model's file should, by its first bytes.
+BAD_DOWNLOADS: Final = {
+    b"\x1f\x8b": "compressed with gzip. Unpack it first",
+    b"version https://git-lfs": "a Git LFS pointer. Fetch the file itself with `git lfs pull`",
+    b"<": "a web page, as a failed download leaves",
+}
 
 
 class FormatError(ValueError):

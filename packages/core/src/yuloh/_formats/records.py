@@ -33,8 +33,9 @@ def _varints(data: bytes) -> Iterator[int]:
         raise damaged("the description of a tensor ends inside a number")
 
 
-def _varint(value: int) -> bytes:
-    return bytes([value]) if value < 0x80 else bytes([value & 0x7F | 0x80]) + _varint(value >> 7)
+def varint(value: int) -> bytes:
+    """Return a number as protocol buffers write it."""
+    return bytes([value]) if value < 0x80 else bytes([value & 0x7F | 0x80]) + varint(value >> 7)
 
 
 def read_record(source: Source) -> HostArray:
@@ -60,6 +61,6 @@ def write_record(array: HostArray, file: IO[bytes]) -> None:
         (_DTYPE_TAG, _CODES[dtypes.FROM_NUMPY[array.dtype]]),
         *((_LENGTH_TAG, n) for n in array.shape),
     ]
-    description = b"".join(bytes([tag]) + _varint(value) for tag, value in fields)
+    description = b"".join(bytes([tag]) + varint(value) for tag, value in fields)
     file.write(struct.pack("<IQIi", 0, 0, 0, len(description)) + description)
     file.write(raw_bytes(array).data)

@@ -483,7 +483,7 @@ class Model:
             message = f"{prefix}.pdparams does not fit the network: {'; '.join(problems)}"
             if not skip_mismatch:
                 raise ValueError(message)
-            warnings.warn(message, stacklevel=3)
+            warnings.warn(message, stacklevel=4)
         resumes = not reset_optimizer
         if resumes and self._optimizer is not None and os.path.exists(f"{prefix}.pdopt"):
             self._optimizer.set_state_dict(load(f"{prefix}.pdopt"))

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack
 import numpy as np
 
 from yuloh._array.places import as_place
-from yuloh._engine.errors import check_choice
+from yuloh._engine.errors import check_choice, check_options
 from yuloh._engine.public import public
 from yuloh._formats.programs.loading import find_files, read_export
 from yuloh._formats.programs.running import Runner
@@ -118,8 +118,7 @@ def load(path: str | os.PathLike[str], **configs: Unpack[FileNames]) -> Translat
     It reads `.json` and `.pdmodel` programs, from yuloh or from Paddle, and runs no code from
     them. `model_filename` and `params_filename` name the files of a folder.
     """
-    for key in configs:
-        check_choice("an option", key, FileNames.__annotations__)
+    check_options(configs, FileNames)
     names = configs.get("model_filename"), configs.get("params_filename")
     files = {name: find_files(prefix) for name, prefix in _methods(os.fspath(path)).items()}
     try:

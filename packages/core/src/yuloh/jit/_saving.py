@@ -5,10 +5,10 @@ from __future__ import annotations
 import contextlib
 import inspect
 import os
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TypedDict, Unpack
 
-from yuloh._engine.errors import check_choice
+from yuloh._engine.errors import check_options
 from yuloh._engine.graph import Graph, Value, needed
 from yuloh._engine.modes import intercepting, tracing
 from yuloh._engine.public import public
@@ -32,12 +32,6 @@ class SaveConfigs(TypedDict, total=False):
     clip_extra: bool
     skip_prune_program: bool
     separate_parameters: bool
-
-
-def check_configs(configs: Iterable[str], known: Collection[str]) -> None:
-    """Refuse options other than the `known` ones."""
-    for name in configs:
-        check_choice("an option", name, known)
 
 
 @contextlib.contextmanager
@@ -168,7 +162,7 @@ def save(
     from yuloh._formats.export import pir  # it is large, and few programs need it
 
     prefix = checked_prefix(path)
-    check_configs(configs, SaveConfigs.__annotations__)
+    check_options(configs, SaveConfigs)
     models = {
         f"{prefix}.{name}": pir.exported(source_of(layer, None, method=name), f"{name}_constant")
         for name in _other_methods(layer)

@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import Final, TypedDict, Unpack
 
 from yuloh._array.shapes import as_int
+from yuloh._engine.errors import check_options
 from yuloh._engine.public import public
 from yuloh._formats.export.program import checked_prefix
-from yuloh.jit._saving import check_configs, source_of
+from yuloh.jit._saving import source_of
 
 
 class ExportConfigs(TypedDict, total=False):
@@ -51,7 +52,7 @@ def export(
         ['linear.onnx']
     """
     prefix = checked_prefix(path)
-    check_configs(configs, ExportConfigs.__annotations__)
+    check_options(configs, ExportConfigs)
     if importlib.util.find_spec("onnx") is None:
         raise ModuleNotFoundError(
             'exporting to ONNX needs the onnx library: pip install "yuloh[onnx]"', name="onnx"

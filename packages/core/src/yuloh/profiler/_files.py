@@ -8,6 +8,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, Final
 
+from yuloh._formats.files import replacing
+from yuloh._formats.programs.wire import Message
+from yuloh._formats.records import varint
 from yuloh._tensor.gradients import PathLike
 from yuloh.profiler._events import Event, Format, ProfilerResult, TracerEventType
 
@@ -51,47 +54,15 @@ def _from_chrome(data: bytes) -> Iterator[Event]:
         yield Event(row["name"], kind, row["tid"], start, start + length, **row["args"])
 
 
-def _varint(number: int) -> bytes:
-    head = bytearray()
-    while number > 127:
-        head.append(number & 127 | 128)
-        number >>= 7
-    return bytes((*head, number))
-
-
 def _message(*fields: tuple[int, int | str | bytes]) -> bytes:
     parts = []
     for number, value in fields:
         if isinstance(value, int):
-            parts += [_varint(number << 3), _varint(value)]
+            parts += [varint(number << 3), varint(value)]
         else:
             raw = value.encode(errors="backslashreplace") if isinstance(value, str) else value
-            parts += [_varint(number << 3 | 2), _varint(len(raw)), raw]
+            parts += [varint(number << 3 | 2), varint(len(raw)), raw]
     return b"".join(parts)
-
-
-def _fields(data: bytes) -> Iterator[tuple[int, Any]]:  # a number or bytes, as the schema says
-    at = 0
-
-    def varint() -> int:
-        nonlocal at
-        number = 0
-        for shift in range(0, 70, 7):
-            byte, at = data[at], at + 1
-            number |= (byte & 127) << shift
-            if byte < 128:
-                return number
-        raise ValueError("a number is too long")
-
-    while at < len(data):
-        tag, value = varint(), varint()
-        if tag & 7 == 0:
-            yield tag >> 3, value
-        elif tag & 7 == 2 and at + value <= len(data):
-            at += value
-            yield tag >> 3, data[at - value : at]
-        else:
-            raise ValueError("a field is cut short or of an unknown kind")
 
 
 def _perfetto(events: Sequence[Event]) -> bytes:
@@ -115,20 +86,21 @@ def _perfetto(events: Sequence[Event]) -> bytes:
 
 def _from_perfetto(data: bytes) -> Iterator[Event]:
     begun: dict[int, list[Event]] = {}
-    for _, raw in _fields(data):
-        packet = dict(_fields(raw))
+    for packet in Message(memoryview(data)).messages(_PACKET):
         if _DESCRIPTOR in packet:
             continue
-        fields = list(_fields(packet[_EVENT]))
-        edge, time = dict(fields), packet[_TIME]
-        stack = begun.setdefault(edge[_TRACK], [])
-        if edge[_EDGE] == _END:
+        edge, [time] = packet.message(_EVENT), packet.integers(_TIME)
+        [thread] = edge.integers(_TRACK)
+        stack = begun.setdefault(thread, [])
+        if edge.integers(_EDGE) == [_END]:
             yield stack.pop()._replace(end_ns=time)
             continue
-        notes = [dict(_fields(value)) for number, value in fields if number == _NOTE]
-        details = {n[_KEY].decode(): n[_TEXT].decode() if _TEXT in n else n[_NUMBER] for n in notes}
-        kind = TracerEventType[edge[_CATEGORY].decode()]
-        stack.append(Event(edge[_NAME].decode(), kind, edge[_TRACK], time, time, **details))
+        details: dict[str, Any] = {  # each field of an event has its own type
+            note.text(_KEY): note.text(_TEXT) if _TEXT in note else note.integers(_NUMBER)[0]
+            for note in edge.messages(_NOTE)
+        }
+        kind = TracerEventType[edge.text(_CATEGORY)]
+        stack.append(Event(edge.text(_NAME), kind, thread, time, time, **details))
     if any(begun.values()):
         raise ValueError("an event has no end")
 
@@ -139,14 +111,16 @@ def write(events: Sequence[Event], path: PathLike, format: Format) -> None:
         raise ValueError(f"format must be 'json' or 'pb', not {format!r}")
     if not os.fspath(path):
         raise ValueError("give the path of the file to write the trace to")
-    Path(path).parent.mkdir(parents=True, exist_ok=True)
-    Path(path).write_bytes(_chrome(events) if format == "json" else _perfetto(events))
+    with replacing(Path(path)) as draft:
+        draft.write_bytes(_chrome(events) if format == "json" else _perfetto(events))
 
 
 def load_profiler_result(filename: PathLike) -> ProfilerResult:
     """Read a trace that a `Profiler` wrote, in either format."""
-    data = Path(filename).read_bytes().removeprefix(b"\xef\xbb\xbf")
+    data = Path(filename).read_bytes()
+    # The first packet describes a track. Its tag is a line feed, with which JSON may begin too.
+    is_perfetto = data.startswith(b"\n") and data[2:4] == varint(_DESCRIPTOR << 3 | 2)
     try:
-        return ProfilerResult(_from_chrome(data) if data[:1] == b"{" else _from_perfetto(data))
+        return ProfilerResult(_from_perfetto(data) if is_perfetto else _from_chrome(data))
     except (LookupError, TypeError, ValueError, AttributeError) as error:
-        raise ValueError(f"{filename} is not a whole trace from yuloh: {error!r}") from error
+        raise ValueError(f"{filename} is not a whole trace from yuloh: {error}") from error

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 from yuloh._array.dims import open_dim
 from yuloh._array.places import Place
 from yuloh._array.protocol import HostArray, Spec
-from yuloh._engine.errors import check_choice
+from yuloh._engine.errors import check_options
 from yuloh._engine.modes import tracing
 from yuloh._engine.public import public
 from yuloh._engine.tensor import from_host
@@ -111,8 +111,7 @@ def load_inference_model(
     `path_prefix` is what its files start with, or their folder, in which `model_filename` and
     `params_filename` name them. Without a path those two are the files' contents.
     """
-    for key in kwargs:
-        check_choice("an option", key, Sources.__annotations__)
+    check_options(kwargs, Sources)
     runner, weights = _read(
         path_prefix, kwargs.get("model_filename"), kwargs.get("params_filename")
     )

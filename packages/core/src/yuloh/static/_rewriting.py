@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Collection, Sequence
 from typing import cast
 
@@ -47,7 +48,7 @@ class _Leaving:
             return option
         tracer = ProgramTracer().go_on_from(option.nodes[0].outputs[0].tracer)
         nodes, _ = needed(self.nodes(tracer, option.nodes), option.outputs, lambda _: False)
-        same = len(nodes) == len(option.nodes) and all(map(_is, nodes, option.nodes))
+        same = len(nodes) == len(option.nodes) and all(map(operator.is_, nodes, option.nodes))
         return option if same else Graph(option.inputs, nodes, option.outputs)
 
     def _alternative(
@@ -74,10 +75,6 @@ class _Leaving:
     def is_left_out(self, node: GraphNode) -> bool:
         """Return whether `node` stays only if others need it."""
         return self._program.labels.get(node.outputs[0], {}).get("role") in self._roles
-
-
-def _is(a: object, b: object) -> bool:
-    return a is b
 
 
 def leave_out(tracer: ProgramTracer, roles: Collection[Role]) -> None:

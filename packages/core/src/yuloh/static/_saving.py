@@ -7,7 +7,7 @@ import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, TypeAlias, TypedDict, Unpack
 
-from yuloh._engine.errors import check_choice
+from yuloh._engine.errors import check_options
 from yuloh._engine.public import public
 from yuloh._formats.export.program import Source, State, checked_prefix, named, output_names
 from yuloh._tensor import Tensor
@@ -40,8 +40,7 @@ def _variables(what: str, given: Variables) -> list[Tensor]:
 def _exported(feed_vars: Variables, fetch_vars: Variables, options: ExportOptions) -> Exported:
     from yuloh._formats.export import pir  # it is large, and few programs need it
 
-    for key in options:
-        check_choice("an option", key, ExportOptions.__annotations__)
+    check_options(options, ExportOptions)
     if options.get("legacy_format"):
         raise ValueError(
             "legacy_format asks for a .pdmodel file, which yuloh reads but cannot write"

@@ -13,7 +13,7 @@ from typing import IO, Final, NamedTuple
 from yuloh._array import dtypes
 from yuloh._array.protocol import HostArray
 from yuloh._formats.exports import WEIGHTS_SUFFIX
-from yuloh._formats.files import FormatError, Source, damaged
+from yuloh._formats.files import BAD_DOWNLOADS, FormatError, Source, damaged
 from yuloh._formats.programs.legacy import read_legacy
 from yuloh._formats.programs.model import Model, Parameter, TensorType
 from yuloh._formats.programs.pir import read_pir
@@ -36,6 +36,12 @@ def blaming(what: Path | str) -> Iterator[None]:
     try:
         yield
     except FormatError as error:
+        if isinstance(what, Path) and what.is_file():
+            with what.open("rb") as file:
+                head = file.read(32)
+            for start, kind in BAD_DOWNLOADS.items():
+                if head.startswith(start):
+                    raise ValueError(f"{str(what)!r} is {kind}") from None
         raise ValueError(f"{repr(str(what)) if isinstance(what, Path) else what} {error}") from None
 
 
