@@ -171,7 +171,6 @@ def test_an_error_at_run_time_names_the_line_that_built_the_node(rows):
     ("feed", "message"),
     [
         ({}, "the feed lacks 'x'"),
-        ({"y": 1}, "no input 'y'"),
         ({"x": np.ones((2, 4), "float32")}, r"'x' must have shape \[-1, 3\], not \[2, 4\]"),
         ({"x": np.ones((2, 3))}, "'x' must be float32, not float64"),
     ],

@@ -369,9 +369,10 @@ def test_the_functions_own_error_comes_through():
 
 def test_the_cache_is_bounded():
     f = whole(lambda x: x)
-    for length in range(1, 80):
-        f(yuloh.zeros([length]))
-    assert len(f._cache.traces) == 64
+    for kept in (8, 64):  # few for shapes that have come once, and more once they come back
+        for length in range(1, 80):
+            f(yuloh.zeros([length]))
+        assert len(f._cache.traces) == kept
 
 
 def test_threads():

@@ -177,7 +177,7 @@ def test_real_paddle_in_the_same_folder_is_an_error(python, write, name):
 @pytest.fixture
 def start(python, write, tmp_path):
     """Run code once Python has read the alias's `.pth` file, as it does in site-packages."""
-    package = Path(paddle.__file__).parents[2]
+    package = Path(__file__).parents[2] / "packages/paddle"
     shutil.copy(package / "yuloh-paddle.pth", tmp_path)
     shutil.copy(package / "src/_yuloh_paddle_guard.py", tmp_path)
     write("paddle/_alias.py")
