@@ -102,3 +102,26 @@ def test_losses_of_one_element_add_up_whatever_their_rank():
     assert paddle.add_n([paddle.ones([]), paddle.full([1], 2.0)]).tolist() == [3]
     with pytest.raises(ValueError, match="differ"):
         paddle.add_n([paddle.ones([]), paddle.ones([2])])
+
+
+def test_the_legacy_argsort_gives_values_with_gradients_and_indices():
+    x = paddle.to_tensor([[2.0, 5], [3, 4]], stop_gradient=False)
+    values, order = paddle._legacy_C_ops.argsort(x, "axis", 0, "descending", True)
+    assert (values.tolist(), order.tolist()) == ([[3, 5], [2, 4]], [[1, 0], [0, 1]])
+    values[0].sum().backward()
+    assert x.grad.tolist() == [[0, 1], [1, 0]]
+
+
+def test_a_legacy_operator_fills_the_outputs_that_it_is_given():
+    from paddle.base.framework import _create_tensor
+
+    x = paddle.to_tensor([[3.0, 1.2], [-6, 2.5]], stop_gradient=False)
+    out, scale = _create_tensor(x.type, "rounded", x.shape, x.dtype, False), paddle.zeros([2])
+    quantize = paddle._legacy_C_ops.fake_channel_wise_quantize_dequantize_abs_max
+    first, second = quantize(x, out, scale, "bit_length", 3, "quant_axis", 0)
+    assert (first is out, second is scale, out.name) == (True, True, "rounded")
+    assert (out.tolist(), scale.tolist()) == ([[3, 1], [-6, 2]], [3, 6])
+    out.sum().backward()
+    assert x.grad.tolist() == [[1, 1], [1, 1]]
+    with pytest.raises(ValueError, match="only dense tensors"):
+        _create_tensor("rows")

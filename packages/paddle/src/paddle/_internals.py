@@ -5,18 +5,22 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Final
 
 import numpy as np
 
 import yuloh
 from yuloh import Tensor, extend
+from yuloh.base.layer_helper import LayerHelper
 
 if TYPE_CHECKING:
     from typing_extensions import Buffer
 
 CUDA_HOME: Final[str | None] = os.environ.get("CUDA_HOME")
+# The operators that passes over a `Program` can quantize. yuloh has no such passes.
+QUANTIZED_BY_PASSES: Final[Mapping[str, object]] = MappingProxyType({})
 
 
 def always() -> bool:
@@ -42,6 +46,21 @@ def no_check_dy2st_diff() -> contextlib.AbstractContextManager[None]:
 
 def set_prim_enabled(_enabled: bool, /) -> None:
     """Take the hint to make gradients of primitives, of which they are always made."""
+
+
+def create_tensor(
+    type: object = None,
+    name: str | None = None,
+    shape: Sequence[int] | None = None,
+    dtype: extend.DTypeLike | None = None,
+    persistable: bool | None = None,
+) -> Tensor:
+    """Return an empty dense tensor for an operator to fill, which decides its shape and dtype."""
+    tensor = LayerHelper("tensor").create_variable_for_type_inference(dtype, shape=shape)
+    if type not in (None, tensor.type):
+        raise ValueError(f"_create_tensor: only dense tensors can be made, not {type}")
+    tensor.persistable = bool(persistable)
+    return extend.finish(tensor, name)
 
 
 def md5file(fname: str | os.PathLike[str]) -> str:

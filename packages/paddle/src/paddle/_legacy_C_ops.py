@@ -10,7 +10,10 @@ from yuloh.base.layer_helper import LayerHelper
 
 
 def _operator(name: str, inputs: str, outputs: str) -> Callable[..., object]:
-    """Return an operator with these slots. After the inputs comes the length of each `*` output."""
+    """Return an operator with these slots.
+
+    After the inputs comes the length of each `*` output, and the tensor to fill for each `=` one.
+    """
     reads, writes = inputs.split(), outputs.split()
 
     def call(*args: Any) -> object:  # tensors, counts, names and values
@@ -19,10 +22,12 @@ def _operator(name: str, inputs: str, outputs: str) -> Callable[..., object]:
         def new() -> Tensor:
             return helper.create_variable_for_type_inference(None)
 
-        results = {
-            slot.rstrip("*"): [new() for _ in range(next(rest))] if "*" in slot else new()
-            for slot in writes
-        }
+        def target(slot: str) -> Tensor | list[Tensor]:
+            if "*" in slot:
+                return [new() for _ in range(next(rest))]
+            return next(rest) if "=" in slot else new()
+
+        results = {slot.rstrip("*="): target(slot) for slot in writes}
         attrs = dict(zip(rest, rest, strict=True))
         helper.append_op(name, dict(zip(reads, args, strict=False)), results, attrs)
         first, *others = results.values()
@@ -31,9 +36,13 @@ def _operator(name: str, inputs: str, outputs: str) -> Callable[..., object]:
     return call
 
 
+argsort: Final = _operator("argsort", "X", "Out Indices")
 box_coder: Final = _operator("box_coder", "PriorBox PriorBoxVar TargetBox", "OutputBox")
 distribute_fpn_proposals: Final = _operator(
     "distribute_fpn_proposals", "FpnRois RoisNum", "MultiFpnRois* RestoreIndex MultiLevelRoIsNum*"
+)
+fake_channel_wise_quantize_dequantize_abs_max: Final = _operator(
+    "fake_channel_wise_quantize_dequantize_abs_max", "X", "Out= OutScale="
 )
 generate_proposals_v2: Final = _operator(
     "generate_proposals_v2",

@@ -86,7 +86,7 @@ NAMES: Final = {
         "Tensor": ":Tensor",
         "_run_custom_op": "utils.cpp_extension._modules:run_operation",
     },
-    "base.framework": _FRAMEWORK,
+    "base.framework": {**_FRAMEWORK, "_create_tensor": "paddle._internals:create_tensor"},
     "common_ops_import": {
         "LayerHelper": "base.layer_helper:LayerHelper",
         "ParamAttr": ":ParamAttr",
@@ -136,6 +136,7 @@ NAMES: Final = {
         "set_default_dtype": ":set_default_dtype",
     },
     "framework.io": {"EagerParamBase": "nn:Parameter", "load": ":load", "save": ":save"},
+    "framework.random": {"_manual_program_seed": ":seed"},  # a device has one generator
     "framework.recall_error": {
         "LOSS_INF_ERROR": "paddle._training:LOSS_INF_ERROR",
         "LOSS_NAN_ERROR": "paddle._training:LOSS_NAN_ERROR",
@@ -148,6 +149,10 @@ NAMES: Final = {
     "nn.layer.transformer": {"_convert_param_attr_to_list": "nn._transformer:_each"},
     "nn.quant.quantized_linear": {"_get_arch_info": "paddle._internals:architecture"},
     "pir": {"Block": "base.framework:Block", "Value": "static:Variable"},
+    "static.quantization.quant_config": {
+        f"SUPPORT{kind}_QUANTIZATION_OP_DICT": "paddle._internals:QUANTIZED_BY_PASSES"
+        for kind in ("", "_ACT", "_WEIGHT")
+    },
     "utils.cpp_extension.cpp_extension": {"CUDA_HOME": "paddle._internals:CUDA_HOME"},
     "utils.download": {
         "_decompress": "utils.download._store:unpack_beside",

@@ -21,7 +21,10 @@ _TABLE: Final = {
         "distributed.auto_parallel._utils": "_patch_grads_for_step",
     },
     "PipelineLayer with LayerDesc and SharedLayerDesc": {
-        _PIPELINE: "LocalSharedLayerDesc",
+        _PIPELINE: (
+            "LayerSpec LocalSharedLayerDesc NoPipelineParallel ScheduleChunk ScheduleNode "
+            "build_spec_layer"
+        ),
         f"{_PIPELINE}.zero_bubble_utils": "WeightGradStore",
     },
     "distributed.parallelize": {
@@ -41,9 +44,26 @@ _TABLE: Final = {
     "the public collectives of distributed": {
         "distributed.communication.batch_isend_irecv": "_coalescing_manager",
         "distributed.communication.reduce": "_get_reduce_op",
+        "hapi.model": "_all_gather",
     },
     "Tensor.to with blocking=False": {
         "incubate.tensor.manipulation": "async_offload async_offload_with_offset create_async_load",
+    },
+    "quantization.PTQ or QAT": {
+        "framework": "IrGraph",
+        "quantization": (
+            "AbsmaxQuantizer HistQuantizer ImperativePTQ ImperativeQuantAware KLQuantizer "
+            "PTQConfig PerChannelAbsmaxQuantizer SUPPORT_ACT_QUANTIZERS SUPPORT_WT_QUANTIZERS"
+        ),
+        "static.quantization": (
+            "AddQuantDequantForInferencePass AddQuantDequantPass AddQuantDequantPassV2 "
+            "ConvertToInt8Pass OutScaleForInferencePass OutScaleForTrainingPass "
+            "PostTrainingQuantization PostTrainingQuantizationProgram QuantWeightPass "
+            "QuantizationFreezePass QuantizationTransformPass QuantizationTransformPassV2 "
+            "WeightQuantization"
+        ),
+        "static.quantization.quant_config": "ARMCPUQuantizer BaseQuantizer TensorRTQuantizer",
+        "static.quantization.utils": "load_variable_data quant_tensor",
     },
     "profiler.RecordEvent": {"distributed.fleet.utils.timer_helper": "_GPUEventTimer set_timers"},
     "utils.cpp_extension.load": {
