@@ -63,7 +63,7 @@ class Repeated:
         if not backend_of(common_place(given, attrs)).compiles(worthwhile=large):
             return None
         tracer = Tracer(inlines=True)
-        spread = [type and tracer.input(type) for type in types]
+        spread = [None if type is None else tracer.input(type) for type in types]
         args = tuple(x for x in spread if x is not None)
         inputs = list(map(tracer.value_of, args))
         with tracing(tracer):

@@ -175,8 +175,8 @@ def read_index(folder: Path, version: int | None = None) -> Index:
     """Return the index of a version, by default the newest. No code from the file runs."""
     if version is None:
         if not (known := versions(folder)):
-            if files := sorted(folder.glob("[!.]*.safetensors")):
-                return _index_of_safetensors(files)
+            if shards := sorted(folder.glob("[!.]*.safetensors")):
+                return _index_of_safetensors(shards)
             raise FormatError(
                 "is a folder, and has no N.metadata as a distributed checkpoint would"
             )
