@@ -1,6 +1,7 @@
 """Two one-thread ranks against one, all-reduce against PyTorch's Gloo, and a model of more hosts.
 
-It needs two idle cores. Each time is a median, and for several ranks that of the slowest.
+It needs two idle cores. Each time is a median, and for several ranks that of the slowest. One rank
+and two take turns, and the round with the quickest step counts for each.
 """
 
 import argparse
@@ -114,11 +115,12 @@ def print_model(step, size, pair):
         print(f"{hosts:5}", *(f"{speedup:15.1f}x" for speedup in speedups))
 
 
-def compare(python):
+def compare(python, rounds):
     import yuloh.distributed as dist
 
     os.environ["OMP_NUM_THREADS"] = "1"
-    one, two = (dist.spawn(yuloh_rank, nprocs=n).return_queues[0].get() for n in (1, 2))
+    runs = [dist.spawn(yuloh_rank, nprocs=n).return_queues[0].get() for n in (1, 2) * rounds]
+    one, two = (min(runs[first::2], key=lambda run: run["step"]) for first in (0, 1))
     print(f"A transformer of {one['bytes'] / 4e6:.1f} M parameters, {BATCH} sequences on each rank")
     print(f"one rank {1e3 * one['step']:.0f} ms a step, two {1e3 * two['step']:.0f} ms:", end=" ")
     print(f"{2 * one['step'] / two['step']:.2f} times the samples a second")
@@ -133,6 +135,7 @@ def compare(python):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("python", nargs="?", help="a Python with PyTorch, for the times of Gloo")
+    parser.add_argument("--rounds", type=int, default=3, choices=range(1, 21), metavar="N")
     parser.add_argument("--gloo", nargs=2, help=argparse.SUPPRESS)  # run as one of its ranks
     args = parser.parse_args()
     if args.python and not shutil.which(args.python):
@@ -140,7 +143,7 @@ def main():
     if args.gloo:
         gloo_rank(*args.gloo)
     else:
-        compare(args.python)
+        compare(args.python, args.rounds)
 
 
 if __name__ == "__main__":
