@@ -8,7 +8,6 @@ import math
 from collections.abc import Sequence
 from typing import Final, NamedTuple
 
-from yuloh._array.dtypes import DType
 from yuloh._backends.cpu import product_kernel as kernel
 from yuloh._backends.cpu.epilogue import Epilogue
 from yuloh._backends.cpu.launches import Launch, NativeTemplate, Operand, even_block, parts
@@ -49,15 +48,6 @@ def _merged(axes: Sequence[Axis]) -> list[Axis]:
     return merged or [Axis(1)]
 
 
-def _variant(dtype: DType, columns: int) -> Variant:
-    cpu = target()
-    wide, narrow = (Variant(dtype, vectors, cpu) for vectors in (4, 2))
-    wasteful = (
-        parts(columns, wide.panel) * wide.panel > 1.15 * parts(columns, narrow.panel) * narrow.panel
-    )
-    return narrow if cpu.registers < 32 or wasteful else wide
-
-
 @functools.lru_cache(maxsize=1024)
 def _shares(
     sizes: tuple[int, int, int], batch: int, variant: Variant, may_split: bool, threads: int
@@ -78,6 +68,7 @@ def _shares(
         m, n, k = share
         splits = parts(depth, k)
         tasks = batch * parts(rows, m) * parts(columns, n) * splits
+        n = min(n, parts(columns, variant.lanes) * variant.lanes)
         task = m * n * k / (2 * variant.lanes) + 0.7 * n * k + 0.4 * m * k + 0.3 * m * n + 1000
         summing = (splits > 1) * (1.0 * batch * rows * columns * splits / threads + 2000)
         # Threads never run evenly, and the last one to finish loses less to a small task.
@@ -109,7 +100,7 @@ class Product(NativeTemplate):
         self.rows, self.columns, self.depth, self.count = (
             math.prod(axis.length for axis in axes) for axes in (m, n, k, batch)
         )
-        self.variant = _variant(self.c.dtype, self.columns)
+        self.variant = Variant(self.c.dtype, target())
         sizes = self.rows, self.columns, self.depth
         self.share = _shares(sizes, self.count, self.variant, self.c.fills_buffer(), thread_count())
         self.splits = parts(self.depth, self.share[2])

@@ -98,7 +98,7 @@ def _write_strip(
 
         def step(k: Value) -> None:
             line = block.moved(k, panel * size)
-            right = [line.moved(j * lanes, size).load(vector) for j in range(variant.vectors)]
+            right = [line.moved(j * lanes, size).load(vector) for j in range(len(sums[0]))]
             offset = k * (ROWS * size) if packed_a else k_in_a.word(k)
             for start, totals in zip(starts, sums, strict=True):
                 left = start.moved(offset).load(item).splat(lanes)
@@ -124,22 +124,28 @@ def _write_strip(
             for j, total in enumerate(totals):
                 column = n + j * lanes
                 left = (columns - column).convert("trunc", "i32").splat(lanes)
-                mask = f.counting(left.type) < left if masked else None
+                mask = f.counting(left.type) < left if masked and j == len(totals) - 1 else None
                 addend = source.moved(column, size).load(vector, mask)
                 target.moved(column, size).store(total.get() + addend, mask)
 
-    with f.loop(0, columns, panel) as n:
-        sums = [
-            [Variable(f.constant(vector, 0)) for _ in range(variant.vectors)] for _ in range(rows)
-        ]
+    def tile(n: Value, vectors: int) -> None:
+        sums = [[Variable(f.constant(vector, 0)) for _ in range(vectors)] for _ in range(rows)]
+        width = vectors * lanes * size
         for row in range(rows):
-            for line in range(0, panel * size, 64):
-                c.word(row, PTR).moved(n, size).moved(line + min(63, panel * size - 1)).prefetch()
+            for line in range(0, width, 64):
+                c.word(row, PTR).moved(n, size).moved(line + min(63, width - 1)).prefetch()
         multiply(n, sums)
-        with f.when(n + panel <= columns) as otherwise:
+        with f.when(n + vectors * lanes <= columns) as otherwise:
             finish(n, sums, masked=False)
             otherwise()
             finish(n, sums, masked=True)
+
+    # The last panel takes only as many vectors as it has columns for.
+    with f.loop(0, columns, panel) as n:
+        needed = (columns - n + (lanes - 1)).at_most(panel) // lanes
+        for vectors in range(1, variant.vectors + 1):
+            with f.when(needed.equals(vectors)):
+                tile(n, vectors)
 
 
 def _rounded_up(x: Value, multiple: int) -> Value:
@@ -211,7 +217,7 @@ class _Task:
         item = Type(element_of(self.variant.dtype))
         self._tabulate("m_in_a", self.m0, self.rows, ROWS)
         self._tabulate("m_in_c", self.m0, self.rows, ROWS)
-        padded_columns = self._tabulate("n_in_b", self.n0, self.columns, self.variant.panel)
+        padded_columns = self._tabulate("n_in_b", self.n0, self.columns, self.variant.grain)
         with f.loop(0, self.columns) as n:
             room["bias"].moved(n, size).store(f.constant(item, 0))
             with f.when(given["has_bias"].differs(0)):

@@ -12,14 +12,19 @@ from yuloh._backends.cpu.target import Target
 ROWS: Final = 6  # of the tile that stays in registers
 STRIPS: Final = 8  # of A that go together, so that packing them uses whole cache lines
 AXES: Final = 4
+_SIDE: Final = 8  # of the squares in which B is packed
 
 
 class Variant(NamedTuple):
     """All that the kernel's code depends on."""
 
     dtype: DType
-    vectors: int  # across the tile that stays in registers
     cpu: Target
+
+    @property
+    def vectors(self) -> int:
+        """The vectors across the tile that stays in registers."""
+        return self.cpu.registers // 8
 
     @property
     def lanes(self) -> int:
@@ -30,6 +35,11 @@ class Variant(NamedTuple):
     def panel(self) -> int:
         """The columns of the tile that stays in registers."""
         return self.vectors * self.lanes
+
+    @property
+    def grain(self) -> int:
+        """The multiple of columns that is packed: whole vectors, and whole squares."""
+        return max(self.lanes, min(_SIDE, self.panel))
 
 
 def write_offsets(module: Module) -> None:
@@ -74,7 +84,7 @@ def write_pack_b(module: Module, variant: Variant) -> None:
     """pack_b(packed, b, k_in_b, n_in_b, depth, columns, k_first), one small square at a time."""
     f = Function(module, "pack_b", [PTR] * 4 + [I64] * 3, exported=False)
     packed, b, k_in_b, n_in_b, depth, columns, k_first = f.args
-    side, size, panel = min(8, variant.panel), variant.dtype.itemsize, variant.panel
+    side, size, panel = min(_SIDE, variant.panel), variant.dtype.itemsize, variant.panel
     item = Type(element_of(variant.dtype))
     vector, offsets = Type(item.element, side), Type("i64", side)
     by_k = k_first.differs(0)

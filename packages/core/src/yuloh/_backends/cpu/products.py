@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
-from typing import cast
+from typing import Final, cast
 
 from yuloh._array.dtypes import working
 from yuloh._backends.cpu import winograd
 from yuloh._backends.cpu.contraction import Axis, Product, axes_of
-from yuloh._backends.cpu.product_packing import AXES
+from yuloh._backends.cpu.product_packing import AXES, Variant
+from yuloh._backends.cpu.target import target
 from yuloh._compiler import expressions
 from yuloh._compiler.builder import Builder, Lazy, stored
 from yuloh._compiler.formulas import Unsupported
@@ -16,6 +18,8 @@ from yuloh._compiler.lowering import sliding
 from yuloh._compiler.memory import Ref, channels_last, temporary
 from yuloh._compiler.windows import Sliding, padded, phases, windows
 from yuloh._engine.graph import GraphNode
+
+_NEAR: Final = 128  # elements between positions; further ones evict each other from the cache
 
 
 def _result(node: GraphNode, ref: Ref, product: Product | None = None) -> list[Lazy]:
@@ -107,18 +111,18 @@ def conv_input(b: Builder, node: GraphNode, args: Sequence[Lazy]) -> list[Lazy]:
     grads = padded(b, args[0], padding, dtype=out.dtype)
     filters, channels = weight.shape[0] // groups, weight.shape[1]
     for phase in parts:
-        target = phase.inputs(out)
+        part = phase.inputs(out)
         if 0 in phase.taps:
-            b.store(target, expressions.number(0, out.dtype))
+            b.store(part, expressions.number(0, out.dtype))
             continue
         g, w = phase.results(grads), phase.weights(weight)
         Product(
-            (g, w, target),
+            (g, w, part),
             [Axis(groups, filters * g.strides[1], filters * w.strides[0], channels)],
             axes_of(
-                _without_channels(target.shape, rank),
+                _without_channels(part.shape, rank),
                 a=_without_channels(g.strides, rank),
-                c=_without_channels(target.strides, rank),
+                c=_without_channels(part.strides, rank),
             ),
             [Axis(channels, b=w.strides[1], c=1)],
             [
@@ -129,8 +133,17 @@ def conv_input(b: Builder, node: GraphNode, args: Sequence[Lazy]) -> list[Lazy]:
     return _result(node, out)
 
 
+def _reads_windows_in_place(how: Sliding, channels: int, filters: int, variant: Variant) -> bool:
+    """Whether the filters' gradient should have a column for each filter, and not a row.
+
+    Packing windows that overlap copies the input many times, which few filters do not repay.
+    """
+    overlap = math.prod(how.window) > math.prod(how.stride)
+    return overlap and channels <= _NEAR and variant.lanes // 2 < filters <= 2 * variant.panel
+
+
 def conv_weight(b: Builder, node: GraphNode, args: Sequence[Lazy]) -> list[Lazy]:
-    """Lower the gradient of the filters: a row for each filter, summed over output positions."""
+    """Lower the gradient of the filters, which is a sum over the output positions."""
     out, rank, groups = _channels_last_output(node)
     how = sliding(node)
     method = winograd.method_for(args[0], out.shape[0], args[1].shape[2:], how)
@@ -139,18 +152,31 @@ def conv_weight(b: Builder, node: GraphNode, args: Sequence[Lazy]) -> list[Lazy]
     g = padded(b, args[1], (), dtype=out.dtype)
     x = windows(padded(b, args[0], how.padding, dtype=out.dtype), g.shape[2:], how)
     filters, channels = out.shape[0] // groups, out.shape[1]
-    Product(
-        (g, x, out),
-        [Axis(groups, filters * g.strides[1], channels * x.strides[1], filters * out.strides[0])],
-        [Axis(filters, a=g.strides[1], c=out.strides[0])],
-        [
-            *axes_of(how.window, b=x.strides[-rank:], c=out.strides[2:]),
-            Axis(channels, b=x.strides[1], c=1),
-        ],
-        axes_of(
-            _without_channels(g.shape, rank),
-            a=_without_channels(g.strides, rank),
-            b=_without_channels(x.strides, rank),
-        ),
-    ).append_to(b)
+    sizes = _without_channels(g.shape, rank)
+    in_g, in_x = (_without_channels(ref.strides, rank) for ref in (g, x))
+    if _reads_windows_in_place(how, args[0].shape[1], filters, Variant(out.dtype, target())):
+        out = temporary(out.shape, out.dtype, (*range(2, rank + 2), 1, 0))
+        product = Product(
+            (x, g, out),
+            [Axis(groups, channels * x.strides[1], filters * g.strides[1], filters)],
+            [
+                *axes_of(how.window, a=x.strides[-rank:], c=out.strides[2:]),
+                Axis(channels, a=x.strides[1], c=out.strides[1]),
+            ],
+            [Axis(filters, b=g.strides[1], c=1)],
+            axes_of(sizes, a=in_x, b=in_g),
+        )
+    else:
+        group = filters * g.strides[1], channels * x.strides[1], filters * out.strides[0]
+        product = Product(
+            (g, x, out),
+            [Axis(groups, *group)],
+            [Axis(filters, a=g.strides[1], c=out.strides[0])],
+            [
+                *axes_of(how.window, b=x.strides[-rank:], c=out.strides[2:]),
+                Axis(channels, b=x.strides[1], c=1),
+            ],
+            axes_of(sizes, a=in_g, b=in_x),
+        )
+    product.append_to(b)
     return _result(node, out)
