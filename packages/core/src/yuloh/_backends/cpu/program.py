@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 from typing import Final
 
 from yuloh._array.places import CPU
-from yuloh._backends.cpu import jit, lookups, products
+from yuloh._backends.cpu import jit, lookups, products, scans
 from yuloh._backends.cpu.assembly import Program
 from yuloh._compiler.listing import Listing
 from yuloh._compiler.lowering import Rule, rules_for
@@ -23,6 +23,7 @@ from yuloh._ops.lookup import GATHER, SCATTER_ADD
 from yuloh._ops.matmul import MATMUL
 from yuloh._ops.nn.windows import CONV, CONV_INPUT, CONV_WEIGHT
 from yuloh._ops.placing import SCATTER_SET
+from yuloh._ops.scans import CUMPROD, CUMSUM
 
 _TEMPLATES: Final[dict[Op, Rule]] = {
     MATMUL: products.matmul,
@@ -32,6 +33,8 @@ _TEMPLATES: Final[dict[Op, Rule]] = {
     GATHER: lookups.gather,
     SCATTER_SET: lookups.overwrite,
     SCATTER_ADD: lookups.scatter_add,
+    CUMSUM: scans.scan,
+    CUMPROD: scans.scan,
 }
 
 
