@@ -7,6 +7,7 @@ import yuloh
 from support import TOLERANCE, kernels, values_of
 from yuloh._backends.cpu import winograd
 from yuloh._engine.mutation import relay
+from yuloh._ops import scans
 from yuloh._ops.lookup import GATHER
 from yuloh._ops.nn import fused, windows
 
@@ -88,6 +89,71 @@ def test_convolution(level, x, weight, stride, padding, dilation, groups, channe
         )
 
     compare(conv, x, weight, channels_last=channels_last)
+
+
+@pytest.mark.parametrize(("x", "weight", "stride", "padding", "dilation", "groups"), CONVOLUTIONS)
+def test_convolution_in_bfloat16(x, weight, stride, padding, dilation, groups):
+    def conv(x, weight):
+        return windows.CONV(
+            x, weight, stride=stride, padding=padding, dilation=dilation, groups=groups
+        )
+
+    with kernels("generated"):
+        compare(conv, x, weight, dtype="bfloat16")
+
+
+def small_integers(rng, *shape):
+    """Sums of their products are exact in float32, so a misplaced term shows."""
+    return rng.integers(-1, 2, shape).astype("float32")
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+@pytest.mark.parametrize("layout", ["rows", "columns", "spaced", "backwards", "one row"])
+def test_bfloat16_products_pair_their_terms_in_any_layout(layout, compiled):
+    def arranged(x):
+        if layout == "columns":
+            return x.t().contiguous().t()
+        if layout == "spaced":
+            return x.repeat_interleave(3, 1)[:, 1::3]
+        if layout == "backwards":
+            return x.flip([0, 1])[::-1, ::-1]
+        return x[:1].expand(x.shape) if layout == "one row" else x
+
+    rng = np.random.default_rng(0)
+    with kernels("generated"), yuloh.no_grad():
+        x, weight = (
+            arranged(yuloh.to_tensor(small_integers(rng, *shape), "bfloat16"))
+            for shape in ((53, 1410), (1410, 83))
+        )
+        layer = yuloh.nn.Linear(1410, 83, bias_attr=False).astype("bfloat16")
+        layer.weight.set_value(weight)
+        wanted = yuloh.to_tensor(values_of(x) @ values_of(weight), "bfloat16")
+        for product in (layer, lambda x: x @ weight):
+            got = (yuloh.jit.to_static(product) if compiled else product)(x)
+            np.testing.assert_array_equal(values_of(got), values_of(wanted))
+
+
+def test_bfloat16_convolution_of_one_value_for_all_channels():
+    def summed(x, weight):
+        return yuloh.nn.functional.conv2d(x.expand([2, 6, 9, 9]), weight).sum()
+
+    with kernels("generated"):
+        compare(summed, (2, 1, 9, 9), (8, 6, 3, 3), dtype="bfloat16")
+
+
+@pytest.mark.parametrize("shape", [(700,), (5, 1, 9), (40, 1100), (3, 19, 6, 7)])
+@pytest.mark.parametrize("dtype", ["float32", "float64", "int32", "int64"])
+def test_scans(level, shape, dtype):
+    values = np.random.default_rng(0).choice([-1, 1, 1, 2 if dtype[0] == "i" else 1.01], shape)
+    values = values.astype(dtype).T
+    x = yuloh.to_tensor(values.T).transpose(list(range(len(shape)))[::-1])
+    for axis in range(len(shape)):
+        for op, reference in ((scans.CUMSUM, np.cumsum), (scans.CUMPROD, np.cumprod)):
+            forwards = reference(values, axis, dtype)
+            backwards = np.flip(reference(np.flip(values, axis), axis, dtype), axis)
+            for reverse, wanted in ((False, forwards), (True, backwards)):
+                got = op(x, axis=axis, reverse=reverse).numpy()
+                np.testing.assert_allclose(got, wanted, rtol=1e-4, atol=1e-3 * (dtype[0] == "f"))
 
 
 @pytest.mark.parametrize(

@@ -18,6 +18,7 @@ from typing import (
     get_args,
 )
 
+from yuloh._array.dtypes import DType
 from yuloh._array.places import Place
 from yuloh._array.protocol import Array, ArrayType, HostArray, Spec
 
@@ -90,6 +91,9 @@ class Backend(Protocol):
 
     def compiles(self, *, worthwhile: bool) -> bool:
         """Return whether to compile some work, given whether it is large enough to repay that."""
+
+    def multiplies_in(self, dtype: DType) -> bool:
+        """Return whether products of this 16-bit float have instructions of their own."""
 
     def compile(self, graph: Graph, types: Types, steady: Collection[int]) -> Plan:
         """Return the way to run a graph of primitives with known shapes, writes included.

@@ -207,19 +207,13 @@ def get_autocast_gpu_dtype(device_type: str | None = None) -> DTypeName:
     return get_autocast_dtype(device_type or "gpu")
 
 
-def _multiplies_in_16_bits(device: PlaceLike | None) -> bool:
-    place = as_place(device)
-    backend_of(place)  # refuses a device that is not there
-    return place.kind != "cpu"
-
-
 @public
 def is_float16_supported(device: PlaceLike | None = None) -> bool:
     """Return whether the device has float16 arithmetic. The CPU computes it in float32."""
-    return _multiplies_in_16_bits(device)
+    return backend_of(as_place(device)).multiplies_in(dtypes.float16)
 
 
 @public
 def is_bfloat16_supported(device: PlaceLike | None = None) -> bool:
-    """Return whether the device has bfloat16 arithmetic. The CPU computes it in float32."""
-    return _multiplies_in_16_bits(device)
+    """Return whether the device has bfloat16 arithmetic. A CPU needs AVX-512 BF16 for it."""
+    return backend_of(as_place(device)).multiplies_in(dtypes.bfloat16)

@@ -11,7 +11,7 @@ from typing import Final
 import numpy as np
 
 from yuloh._array.dims import is_open
-from yuloh._array.dtypes import FROM_NUMPY
+from yuloh._array.dtypes import FROM_NUMPY, DType, bfloat16
 from yuloh._array.places import CPU, Place
 from yuloh._array.protocol import ArrayType, HostArray, Spec, array_type
 from yuloh._backends.reference import reference_plan
@@ -77,6 +77,13 @@ class CpuBackend:
     def compiles(self, *, worthwhile: bool) -> bool:
         choice = kernel_choice()
         return (choice == "generated" or (choice == "auto" and worthwhile)) and _has_llvm()
+
+    def multiplies_in(self, dtype: DType) -> bool:
+        if dtype is not bfloat16 or not _has_llvm():
+            return False
+        from yuloh._backends.cpu.target import target
+
+        return target().dots_bfloat16
 
     def compile(self, graph: Graph, types: Types, steady: Collection[int]) -> Plan:
         from yuloh._backends.cpu.program import compile_graph

@@ -48,6 +48,13 @@ def _merged(axes: Sequence[Axis]) -> list[Axis]:
     return merged or [Axis(1)]
 
 
+def _in_pairs(k: list[Axis]) -> tuple[list[Axis], Axis]:
+    """Split the last even axis. Return the axes that count pairs, and the one within a pair."""
+    index = max(index for index, axis in enumerate(k) if axis.length % 2 == 0)
+    length, a, b, _ = k[index]
+    return _merged([*k[:index], Axis(length // 2, 2 * a, 2 * b), *k[index + 1 :]]), Axis(2, a, b)
+
+
 @functools.lru_cache(maxsize=1024)
 def _shares(
     sizes: tuple[int, int, int], batch: int, variant: Variant, may_split: bool, threads: int
@@ -83,7 +90,11 @@ def _shares(
 
 
 class Product(NativeTemplate):
-    """`C[batch, m, n] = sum over k of A[batch, m, k] * B[batch, k, n]`. C is contiguous along n."""
+    """`C[batch, m, n] = sum over k of A[batch, m, k] * B[batch, k, n]`. C is contiguous along n.
+
+    A and B may be bfloat16 if an axis of k is even. Then A is contiguous along the last such axis,
+    or else along m.
+    """
 
     def __init__(
         self,
@@ -95,12 +106,13 @@ class Product(NativeTemplate):
     ) -> None:
         self.a, self.b, self.c = refs
         self.batch, self.m, self.n, self.k = map(_merged, (batch, m, n, k))
+        self.variant = Variant(self.c.dtype, target(), self.a.dtype is not self.c.dtype)
+        self.k, self.pair = _in_pairs(self.k) if self.variant.paired else (self.k, Axis(1))
         self.reads, self.writes = [self.a, self.b], [self.c]
         self.bias: Ref | None = None
         self.rows, self.columns, self.depth, self.count = (
-            math.prod(axis.length for axis in axes) for axes in (m, n, k, batch)
+            math.prod(axis.length for axis in axes) for axes in (m, n, self.k, batch)
         )
-        self.variant = Variant(self.c.dtype, target())
         sizes = self.rows, self.columns, self.depth
         self.share = _shares(sizes, self.count, self.variant, self.c.fills_buffer(), thread_count())
         self.splits = parts(self.depth, self.share[2])
@@ -110,6 +122,7 @@ class Product(NativeTemplate):
 
     def __str__(self) -> str:
         groups = {"batch": self.batch, "m": self.m, "n": self.n, "k": self.k}
+        groups |= {"pair": [self.pair]} if self.variant.paired else {}
         axes = ", ".join(f"{name}={[*map(tuple, group)]}" for name, group in groups.items())
         return f"product<{axes}>"
 
@@ -119,11 +132,15 @@ class Product(NativeTemplate):
         batch = [axis if axis.b else Axis(1) for axis in self.batch]
         lengths = [[axis.length for axis in axes] for axes in (batch, self.k)]
         strides = [[axis.b for axis in axes] for axes in (batch, self.k)]
-        packed = temporary((*lengths[0], parts(n.length, panel), *lengths[1], panel), self.b.dtype)
-        source = self.b.arranged(packed.shape, (*strides[0], panel * n.b, *strides[1], n.b))
+        pair = self.pair
+        shape = (*lengths[0], parts(n.length, panel), *lengths[1], panel, pair.length)
+        packed = temporary(shape, self.b.dtype)
+        source = self.b.arranged(shape, (*strides[0], panel * n.b, *strides[1], n.b, pair.b))
 
         def panels(ref: Ref, first: int, count: int, width: int) -> Ref:
-            return ref.part([first, *[0] * len(self.k), 0], [count, *lengths[1], width])
+            return ref.part(
+                [first, *[0] * len(self.k), 0, 0], [count, *lengths[1], width, pair.length]
+            )
 
         whole, rest = divmod(n.length, panel)
         if (earlier := b.rearranged.get(source)) is not None:
@@ -180,16 +197,17 @@ class Product(NativeTemplate):
         return [*epilogue.before, self, *epilogue.after]
 
     def launch(self) -> Launch:
-        size = self.c.dtype.itemsize
+        size, element = self.c.dtype.itemsize, self.a.dtype.itemsize
         task_rows, task_columns, task_depth = self.share
         deepest = min(kernel.MOST_DEPTH, kernel.PACKED_BYTES // size // task_columns // 8 * 8)
         indexes = {
-            "m_in_a": [(axis.length, axis.a * size) for axis in self.m],
+            "m_in_a": [(axis.length, axis.a * element) for axis in self.m],
             "m_in_c": [(axis.length, axis.c * size) for axis in self.m],
-            "n_in_b": [(axis.length, axis.b * size) for axis in self.n],
-            "k_in_a": [(axis.length, axis.a * size) for axis in self.k],
-            "k_in_b": [(axis.length, axis.b * size) for axis in self.k],
+            "n_in_b": [(axis.length, axis.b * element) for axis in self.n],
+            "k_in_a": [(axis.length, axis.a * element) for axis in self.k],
+            "k_in_b": [(axis.length, axis.b * element) for axis in self.k],
         }
+        apart = self.variant.paired and self.pair.a != 1
         parameters = kernel.parameter_words(
             indexes,
             rows=self.rows,
@@ -199,10 +217,12 @@ class Product(NativeTemplate):
             task_columns=task_columns,
             task_depth=task_depth,
             block=even_block(task_depth, deepest, 8),
-            packs_a=len(self.m) == 1 and self.m[0].a == 1 and self.k[-1].a > 16,
+            packs_a=apart or (len(self.m) == 1 and self.m[0].a == 1 and self.k[-1].a > 16),
             packs_b=not self._b_is_packed,
             k_first=self.n[-1].b != 1,
             has_bias=self.bias is not None,
+            gap_in_a=self.pair.a * element,
+            gap_in_b=self.pair.b * element,
         )
         batch = self.batch[::-1]
         operands = [

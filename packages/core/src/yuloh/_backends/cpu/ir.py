@@ -169,10 +169,13 @@ class Value:
             Type("ptr", index.type.lanes), f"getelementptr [{scale} x i8], {self}, {index}"
         )
 
-    def load(self, type: Type, mask: Value | None = None) -> Value:
-        """Read from this pointer. Lanes outside `mask` are not touched, and read as zeros."""
+    def load(self, type: Type, mask: Value | None = None, *, align: int = 0) -> Value:
+        """Read from this pointer. Lanes outside `mask` are not touched, and read as zeros.
+
+        The pointer is a multiple of `align`, which by default is the size of an element.
+        """
         if mask is None:
-            return self.f.emit(type, f"load {type}, {self}, align {type.bits // 8}")
+            return self.f.emit(type, f"load {type}, {self}, align {align or type.bits // 8}")
         return self.f.call(
             type, f"llvm.masked.load.{type.suffix}.p0", self, mask, self.f.constant(type, 0)
         )

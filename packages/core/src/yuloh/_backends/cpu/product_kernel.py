@@ -49,6 +49,8 @@ _SCALARS: Final = (
     "packs_b",  # or else B is [panels, depth, panel] already
     "k_first",
     "has_bias",
+    "gap_in_a",  # between the numbers of a pair, in bytes
+    "gap_in_b",
 )
 _INDEXES: Final = ("m_in_a", "m_in_c", "n_in_b", "k_in_a", "k_in_b")
 _OPERANDS: Final = 4  # A, B, C and the bias; those of the epilogue follow
@@ -76,6 +78,14 @@ def parameter_words(indexes: Mapping[str, Sequence[tuple[int, int]]], **scalars:
     return words
 
 
+def _accumulated(variant: Variant, total: Value, x: Value, y: Value) -> Value:
+    if not variant.paired:
+        return x.intrinsic("fmuladd", y, total)
+    pairs = Type("bfloat", 2 * variant.lanes)
+    x, y = (v.f.emit(pairs, f"bitcast {v} to {pairs}") for v in (x, y))
+    return total.f.call(total.type, "llvm.x86.avx512bf16.dpbf16ps.512", total, x, y)
+
+
 def _write_strip(
     module: Module, variant: Variant, name: str, rows: int, *, packed_a: bool = False
 ) -> None:
@@ -101,9 +111,9 @@ def _write_strip(
             right = [line.moved(j * lanes, size).load(vector) for j in range(len(sums[0]))]
             offset = k * (ROWS * size) if packed_a else k_in_a.word(k)
             for start, totals in zip(starts, sums, strict=True):
-                left = start.moved(offset).load(item).splat(lanes)
+                left = start.moved(offset).load(item, align=variant.element_bytes).splat(lanes)
                 for total, factor in zip(totals, right, strict=True):
-                    total.set(left.intrinsic("fmuladd", factor, total.get()))
+                    total.set(_accumulated(variant, total.get(), left, factor))
 
         # While one panel is multiplied, two rows of the next strip come in from memory.
         coming = [
@@ -188,7 +198,8 @@ class _Task:
         packed_b, depth, padded_depth = block
         with f.when(self.packs_a):
             source = self.a.moved(room["m_in_a"].word(first))
-            f.call(VOID, "pack_a", room["packed_a"], source, room["k_in_a"], depth, count)
+            sizes = depth, count, self.given["gap_in_a"]
+            f.call(VOID, "pack_a", room["packed_a"], source, room["k_in_a"], *sizes)
         start, end = Variable(first), first + count
         with f.forever() as leave_if:
             leave_if((m := start.get()) >= end)
@@ -229,7 +240,7 @@ class _Task:
             with f.when(self.packs_b):
                 padded = self._tabulate("k_in_b", self.k0 + k, depth, 8)
                 tables = room["k_in_b"], room["n_in_b"]
-                sizes = padded, padded_columns, given["k_first"]
+                sizes = padded, padded_columns, given["k_first"], given["gap_in_b"]
                 f.call(VOID, "pack_b", room["packed_b"], self.b, *tables, *sizes)
             block = (
                 self.packs_b.select(room["packed_b"], self._ready_block(self.n0, self.k0 + k)),

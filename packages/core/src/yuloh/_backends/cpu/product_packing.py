@@ -16,15 +16,25 @@ _SIDE: Final = 8  # of the squares in which B is packed
 
 
 class Variant(NamedTuple):
-    """All that the kernel's code depends on."""
+    """All that the kernel's code depends on.
+
+    If it is `paired`, an item of A or B is two bfloat16 that follow each other in the sum. They lie
+    a gap apart in the operand, and together take the room of one `dtype` once they are packed.
+    """
 
     dtype: DType
     cpu: Target
+    paired: bool = False
 
     @property
     def vectors(self) -> int:
         """The vectors across the tile that stays in registers."""
         return self.cpu.registers // 8
+
+    @property
+    def element_bytes(self) -> int:
+        """The size of one number of A or B."""
+        return 2 if self.paired else self.dtype.itemsize
 
     @property
     def lanes(self) -> int:
@@ -80,17 +90,28 @@ def _transposed(rows: list[Value]) -> list[Value]:
     return rows
 
 
-def write_pack_b(module: Module, variant: Variant) -> None:
-    """pack_b(packed, b, k_in_b, n_in_b, depth, columns, k_first), one small square at a time."""
-    f = Function(module, "pack_b", [PTR] * 4 + [I64] * 3, exported=False)
-    packed, b, k_in_b, n_in_b, depth, columns, k_first = f.args
-    side, size, panel = min(_SIDE, variant.panel), variant.dtype.itemsize, variant.panel
-    item = Type(element_of(variant.dtype))
-    vector, offsets = Type(item.element, side), Type("i64", side)
-    by_k = k_first.differs(0)
+def _items(variant: Variant, address: Value, gap: Value, count: int = 0) -> Value:
+    """Read the item at `address`, or `count` whose first elements are adjacent."""
+    if not variant.paired:
+        return address.load(Type(element_of(variant.dtype), count))
+    low, high = (
+        place.load(Type("i16", count)).convert("zext", "i32")
+        for place in (address, address.moved(gap))
+    )
+    return (low | high << 16).convert("bitcast", "float")
 
-    def adjacent(table: Value) -> Value:
-        expected = table.word(0).splat(side) + f.counting(offsets) * size
+
+def write_pack_b(module: Module, variant: Variant) -> None:
+    """pack_b(packed, b, k_in_b, n_in_b, depth, columns, k_first, gap), one square at a time."""
+    f = Function(module, "pack_b", [PTR] * 4 + [I64] * 4, exported=False)
+    packed, b, k_in_b, n_in_b, depth, columns, k_first, gap = f.args
+    side, size, panel = min(_SIDE, variant.panel), variant.dtype.itemsize, variant.panel
+    vector, offsets = Type(element_of(variant.dtype), side), Type("i64", side)
+    by_k = k_first.differs(0)
+    element = variant.element_bytes
+
+    def adjacent(table: Value, step: int) -> Value:
+        expected = table.word(0).splat(side) + f.counting(offsets) * step
         return ~table.load(offsets).differs(expected).any()
 
     # The inner loop follows the direction in which B is contiguous.
@@ -105,15 +126,20 @@ def write_pack_b(module: Module, variant: Variant) -> None:
         coming, across = by_k.select(ns, ks).moved(side, 8), by_k.select(ks, ns).word(0)
         for index in range(side):
             b.moved(coming.word(index) + across).prefetch()
-        with f.when(adjacent(ns)) as otherwise:
+            if variant.paired:
+                b.moved(coming.word(index) + across + gap).prefetch()
+        with f.when(adjacent(ns, element)) as otherwise:
             for row in range(side):
                 corner.moved(row * panel, size).store(
-                    b.moved(ks.word(row) + ns.word(0)).load(vector)
+                    _items(variant, b.moved(ks.word(row) + ns.word(0)), gap, side)
                 )
             otherwise()
-            with f.when(adjacent(ks)) as neither:
+            with f.when(
+                adjacent(ks, size) & gap.equals(element if variant.paired else 0)
+            ) as neither:
                 lines = [
-                    b.moved(ks.word(0) + ns.word(column)).load(vector) for column in range(side)
+                    b.moved(ks.word(0) + ns.word(column)).load(vector, align=element)
+                    for column in range(side)
                 ]
                 for row, line in enumerate(_transposed(lines)):
                     corner.moved(row * panel, size).store(line)
@@ -121,26 +147,31 @@ def write_pack_b(module: Module, variant: Variant) -> None:
                 with f.loop(0, side) as step:
                     start = b.moved(ks.word(step))
                     line = f.vector(
-                        [start.moved(ns.word(column)).load(item) for column in range(side)]
+                        [
+                            _items(variant, start.moved(ns.word(column)), gap)
+                            for column in range(side)
+                        ]
                     )
                     corner.moved(step * panel, size).store(line)
 
 
 def write_pack_a(module: Module, variant: Variant) -> None:
-    """pack_a(packed, a, k_in_a, depth, rows), for an A whose rows are adjacent elements."""
-    f = Function(module, "pack_a", [PTR] * 3 + [I64] * 2, exported=False)
-    packed, a, k_in_a, depth, rows = f.args
-    size, item = variant.dtype.itemsize, Type(element_of(variant.dtype))
+    """pack_a(packed, a, k_in_a, depth, rows, gap), for an A whose rows are adjacent elements."""
+    f = Function(module, "pack_a", [PTR] * 3 + [I64] * 3, exported=False)
+    packed, a, k_in_a, depth, rows, gap = f.args
+    size, element = variant.dtype.itemsize, variant.element_bytes
     whole = rows // ROWS * ROWS
     with f.loop(0, depth) as k:
         source, ahead = a.moved(k_in_a.word(k)), a.moved(k_in_a.word((k + 8).at_most(depth - 1)))
-        for line in range(0, ROWS * STRIPS * size + 1, 64):
+        for line in range(0, ROWS * STRIPS * element + 1, 64):
             ahead.moved(line).prefetch()
+            if variant.paired:
+                ahead.moved(gap + line).prefetch()
         with f.loop(0, whole, ROWS) as m:
             packed.moved(m * depth + k * ROWS, size).store(
-                source.moved(m, size).load(Type(item.element, ROWS))
+                _items(variant, source.moved(m, element), gap, ROWS)
             )
         with f.when(whole < rows):
             for row in range(ROWS):
-                value = source.moved((whole + row).at_most(rows - 1), size).load(item)
+                value = _items(variant, source.moved((whole + row).at_most(rows - 1), element), gap)
                 packed.moved(whole * depth + k * ROWS + row, size).store(value)

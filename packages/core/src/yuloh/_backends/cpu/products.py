@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from typing import Final, cast
 
-from yuloh._array.dtypes import working
+from yuloh._array.dtypes import DType, bfloat16, working
 from yuloh._backends.cpu import winograd
 from yuloh._backends.cpu.contraction import Axis, Product, axes_of
 from yuloh._backends.cpu.product_packing import AXES, Variant
@@ -16,7 +16,7 @@ from yuloh._compiler.builder import Builder, Lazy, stored
 from yuloh._compiler.formulas import Unsupported
 from yuloh._compiler.lowering import sliding
 from yuloh._compiler.memory import Ref, channels_last, temporary
-from yuloh._compiler.windows import Sliding, padded, phases, windows
+from yuloh._compiler.windows import Pairs, Sliding, padded, phases, windows
 from yuloh._engine.graph import GraphNode
 
 _NEAR: Final = 128  # elements between positions; further ones evict each other from the cache
@@ -29,14 +29,30 @@ def _result(node: GraphNode, ref: Ref, product: Product | None = None) -> list[L
     return [result]
 
 
+def _operand_dtype(args: Sequence[Lazy], depth: int) -> DType:
+    """Return the dtype to multiply in: bfloat16 too, if `depth` of them can go in pairs."""
+    pairs = args[0].dtype is args[1].dtype is bfloat16 and depth % 2 == 0
+    return bfloat16 if pairs and target().dots_bfloat16 else working(args[0].dtype)
+
+
+def _with_adjacent_channels(b: Builder, x: Lazy, padding: Pairs, dtype: DType) -> Ref:
+    """Return `padded`, but never one channel for all if the kernel reads them in pairs."""
+    ref = padded(b, x, padding, dtype=dtype)
+    if dtype is bfloat16 and ref.shape[1] > 1 and not ref.strides[1]:
+        return b.copied(stored(ref), channels_last(len(ref.shape)))
+    return ref
+
+
 def matmul(b: Builder, node: GraphNode, args: Sequence[Lazy]) -> list[Lazy]:
     """Lower a batch of matrix products."""
-    shape, dtype = node.outputs[0].shape, working(args[0].dtype)
+    shape, dtype = node.outputs[0].shape, _operand_dtype(args, args[0].shape[-1])
     if dtype.kind != "float":
         raise Unsupported
     x, y = (b.in_memory(v) if v.dtype is dtype else b.copied(v, dtype=dtype) for v in args)
+    if dtype is bfloat16 and 1 not in x.strides[-2:]:
+        x = b.copied(stored(x), range(len(x.shape)))
     x, y = (ref.stretched((*shape[:-2], *ref.shape[-2:])) for ref in (x, y))
-    out = temporary(shape, dtype)
+    out = temporary(shape, working(dtype))
     product = Product(
         (x, y, out),
         axes_of(shape[:-2], a=x.strides, b=y.strides, c=out.strides),
@@ -65,11 +81,12 @@ def conv(b: Builder, node: GraphNode, args: Sequence[Lazy]) -> list[Lazy]:
     """Lower a convolution: a row for each output position, and a column for each filter."""
     out, rank, groups = _channels_last_output(node)
     how = sliding(node, args[1].shape[2:])
-    w = padded(b, args[1], (), dtype=out.dtype)
+    dtype = _operand_dtype(args, args[1].shape[1])
+    w = padded(b, args[1], (), dtype=dtype)
     method = winograd.method_for(args[0], w.shape[0], out.shape[2:], how, steady=b.is_steady(w))
-    if method is not None and groups == 1:
+    if method is not None and groups == 1 and dtype is out.dtype:
         return _result(node, winograd.conv(b, args[0], w, method))
-    x = windows(padded(b, args[0], how.padding, dtype=out.dtype), out.shape[2:], how)
+    x = windows(_with_adjacent_channels(b, args[0], how.padding, dtype), out.shape[2:], how)
     filters, channels = w.shape[0] // groups, w.shape[1]
     product = Product(
         (x, w, out),
@@ -100,15 +117,16 @@ def _backwards(how: Sliding) -> Sliding | None:
 def conv_input(b: Builder, node: GraphNode, args: Sequence[Lazy]) -> list[Lazy]:
     """Lower a transposed convolution: one product for each phase of the stride, and no zeros."""
     out, rank, groups = _channels_last_output(node)
-    how, weight = sliding(node, args[1].shape[2:]), padded(b, args[1], (), dtype=out.dtype)
+    dtype = _operand_dtype(args, args[1].shape[0] // groups)
+    how, weight = sliding(node, args[1].shape[2:]), padded(b, args[1], (), dtype=dtype)
     back = _backwards(how)
     method = back and winograd.method_for(args[0], out.shape[1], out.shape[2:], back)
-    if method is not None and groups == 1:
+    if method is not None and groups == 1 and dtype is out.dtype:
         flipped = weight.part([n - 1 for n in how.window], how.window, [-1] * rank)
         shape, strides = ((x[1], x[0], *x[2:]) for x in (flipped.shape, flipped.strides))
         return _result(node, winograd.conv(b, args[0], flipped.arranged(shape, strides), method))
     parts, padding = phases(out.shape[2:], args[0].shape[2:], how)
-    grads = padded(b, args[0], padding, dtype=out.dtype)
+    grads = _with_adjacent_channels(b, args[0], padding, dtype)
     filters, channels = weight.shape[0] // groups, weight.shape[1]
     for phase in parts:
         part = phase.inputs(out)
@@ -133,28 +151,28 @@ def conv_input(b: Builder, node: GraphNode, args: Sequence[Lazy]) -> list[Lazy]:
     return _result(node, out)
 
 
-def _reads_windows_in_place(how: Sliding, channels: int, filters: int, variant: Variant) -> bool:
+def _reads_windows_in_place(how: Sliding, channels: int, filters: int, dtype: DType) -> bool:
     """Whether the filters' gradient should have a column for each filter, and not a row.
 
     Packing windows that overlap copies the input many times, which few filters do not repay.
     """
-    overlap = math.prod(how.window) > math.prod(how.stride)
+    overlap, variant = math.prod(how.window) > math.prod(how.stride), Variant(dtype, target())
     return overlap and channels <= _NEAR and variant.lanes // 2 < filters <= 2 * variant.panel
 
 
 def conv_weight(b: Builder, node: GraphNode, args: Sequence[Lazy]) -> list[Lazy]:
     """Lower the gradient of the filters, which is a sum over the output positions."""
     out, rank, groups = _channels_last_output(node)
-    how = sliding(node)
+    how, sizes = sliding(node), _without_channels(args[1].shape, rank)
+    dtype = _operand_dtype(args, math.prod(sizes))
     method = winograd.method_for(args[0], out.shape[0], args[1].shape[2:], how)
-    if method is not None and groups == 1:
+    if method is not None and groups == 1 and dtype is out.dtype:
         return _result(node, winograd.conv_weight(b, args[0], args[1], method))
-    g = padded(b, args[1], (), dtype=out.dtype)
-    x = windows(padded(b, args[0], how.padding, dtype=out.dtype), g.shape[2:], how)
+    g = _with_adjacent_channels(b, args[1], (), dtype)
+    x = windows(padded(b, args[0], how.padding, dtype=dtype), g.shape[2:], how)
     filters, channels = out.shape[0] // groups, out.shape[1]
-    sizes = _without_channels(g.shape, rank)
     in_g, in_x = (_without_channels(ref.strides, rank) for ref in (g, x))
-    if _reads_windows_in_place(how, args[0].shape[1], filters, Variant(out.dtype, target())):
+    if dtype is out.dtype and _reads_windows_in_place(how, x.shape[1], filters, dtype):
         out = temporary(out.shape, out.dtype, (*range(2, rank + 2), 1, 0))
         product = Product(
             (x, g, out),

@@ -25,6 +25,7 @@ class Target(NamedTuple):
     vector_bytes: int
     registers: int
     converts_half: bool  # whether one instruction converts between float16 and float32
+    dots_bfloat16: bool = False  # whether one adds the products of two pairs of bfloat16
 
 
 @functools.cache
@@ -46,7 +47,7 @@ def target() -> Target:
             cpu, features, 16, 32, llvm.get_process_triple().startswith(("aarch64", "arm64"))
         )
     if "avx512bw" in has:
-        return Target(cpu, features, 64, 32, True)
+        return Target(cpu, features, 64, 32, True, "avx512bf16" in has)
     return (
         Target(cpu, features, 32, 16, True)
         if "avx2" in has

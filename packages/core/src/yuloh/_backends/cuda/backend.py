@@ -7,6 +7,7 @@ from collections.abc import Collection, Sequence
 from typing import Final
 
 from yuloh._array.dims import is_open
+from yuloh._array.dtypes import DType
 from yuloh._array.places import Place
 from yuloh._array.protocol import ArrayType, HostArray, Spec, array_type
 from yuloh._backends.cuda import copies, exchange, pinned
@@ -72,6 +73,9 @@ class CudaBackend:
         return plan or fallback_plan(op, types, attrs, specs, card)
 
     def compiles(self, *, worthwhile: bool) -> bool:  # noqa: ARG002
+        return True
+
+    def multiplies_in(self, dtype: DType) -> bool:  # noqa: ARG002
         return True
 
     def compile(self, graph: Graph, types: Types, steady: Collection[int]) -> Plan:  # noqa: ARG002
