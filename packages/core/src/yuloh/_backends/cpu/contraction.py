@@ -77,7 +77,8 @@ def _shares(
         tasks = batch * parts(rows, m) * parts(columns, n) * splits
         n = min(n, parts(columns, variant.lanes) * variant.lanes)
         task = m * n * k / (2 * variant.lanes) + 0.7 * n * k + 0.4 * m * k + 0.3 * m * n + 1000
-        summing = (splits > 1) * (1.0 * batch * rows * columns * splits / threads + 2000)
+        # Summing the parts takes more launches, and rules out an epilogue.
+        summing = (splits > 1) * (1.0 * batch * rows * columns * splits / threads + 20000)
         # Threads never run evenly, and the last one to finish loses less to a small task.
         return (parts(tasks, threads) + 0.1 * (threads > 1)) * task + summing
 
