@@ -16,8 +16,9 @@ from yuloh._compiler.builder import Builder, Lazy, stored
 from yuloh._compiler.formulas import Unsupported
 from yuloh._compiler.lowering import sliding
 from yuloh._compiler.memory import Ref, channels_last, temporary
-from yuloh._compiler.windows import Pairs, Sliding, padded, phases, windows
+from yuloh._compiler.windows import Sliding, padded, phases, windows
 from yuloh._engine.graph import GraphNode
+from yuloh._ops.nn.windows import Pairs
 
 _NEAR: Final = 128  # elements between positions; further ones evict each other from the cache
 
