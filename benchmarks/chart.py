@@ -31,7 +31,7 @@ def main() -> None:
     axes.axvline(1, color="black", linewidth=1)
     axes.set_yticks(range(len(rows)), [row[0] for row in rows])
     axes.invert_yaxis()
-    axes.set_xlabel("Eager PyTorch's time over yuloh's")
+    axes.set_xlabel("PyTorch's time over yuloh's")
     axes.legend(frameon=False, loc="center right")
     figure.savefig(PAGE.with_suffix(".svg"), metadata={"Date": None, "Creator": None})
 

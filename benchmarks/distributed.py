@@ -1,7 +1,8 @@
 """Two one-thread ranks against one, all-reduce against PyTorch's Gloo, and a model of more hosts.
 
 It needs two idle cores. Each time is a median, and for several ranks that of the slowest. One rank
-and two take turns, and the round with the quickest step counts for each.
+and two take turns, and the best round counts for each. On a shared host two ranks wait for
+whichever core a neighbour slows, so the quickest single step is given too.
 """
 
 import argparse
@@ -22,17 +23,17 @@ BATCH, LENGTH, WIDTH, DEPTH, WORDS = 16, 64, 256, 4, 1000
 NETWORKS = {"10 Gb/s": (50e-6, 1.25e9), "100 Gb/s": (5e-6, 12.5e9)}  # assumed seconds and bytes/s
 
 
+def timed(work):
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
 def median_seconds(work, seconds, slowest):
     """Time `work` for about `seconds`. `slowest` gives the largest of the ranks' numbers."""
-
-    def once():
-        start = time.perf_counter()
-        work()
-        return time.perf_counter() - start
-
-    once(), once()
-    rounds = min(max(round(seconds / slowest(once())), 7), 500)
-    return slowest(statistics.median(once() for _ in range(rounds)))
+    work(), work()
+    rounds = min(max(round(seconds / slowest(timed(work))), 7), 500)
+    return slowest(statistics.median(timed(work) for _ in range(rounds)))
 
 
 def yuloh_rank():
@@ -58,6 +59,7 @@ def yuloh_rank():
 
     found = {
         "step": median_seconds(step, 4, slowest),
+        "quickest": min(slowest(timed(step)) for _ in range(20)),
         "bytes": 4 * sum(math.prod(p.shape) for p in model.parameters()),
     }
     for size in SIZES if dist.get_world_size() > 1 else ():
@@ -122,8 +124,10 @@ def compare(python, rounds):
     runs = [dist.spawn(yuloh_rank, nprocs=n).return_queues[0].get() for n in (1, 2) * rounds]
     one, two = (min(runs[first::2], key=lambda run: run["step"]) for first in (0, 1))
     print(f"A transformer of {one['bytes'] / 4e6:.1f} M parameters, {BATCH} sequences on each rank")
-    print(f"one rank {1e3 * one['step']:.0f} ms a step, two {1e3 * two['step']:.0f} ms:", end=" ")
-    print(f"{2 * one['step'] / two['step']:.2f} times the samples a second")
+    for label, key in (("median", "step"), ("quickest", "quickest")):
+        alone, pair = (1e3 * min(run[key] for run in runs[first::2]) for first in (0, 1))
+        print(f"{label} step: one rank {alone:.0f} ms, two {pair:.0f} ms,", end=" ")
+        print(f"{2 * alone / pair:.2f} times the samples a second")
     peer = gloo_times(python) if python else [math.nan] * len(SIZES)
     print(f"\n{'all-reduce':>10} {'yuloh us':>10} {'Gloo us':>10} {'ratio':>6}")
     for size, theirs in zip(SIZES, peer, strict=True):
