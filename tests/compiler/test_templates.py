@@ -1,5 +1,8 @@
 """Products, convolution, pooling and the fused layers: generated kernels against reference ones."""
 
+import sys
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -103,7 +106,7 @@ def test_convolution_in_bfloat16(x, weight, stride, padding, dilation, groups):
 
 
 def small_integers(rng, *shape):
-    """Sums of their products are exact in float32, so a misplaced term shows."""
+    """Sums of their products are exact even in bfloat16, so a misplaced term shows."""
     return rng.integers(-1, 2, shape).astype("float32")
 
 
@@ -127,10 +130,17 @@ def test_bfloat16_products_pair_their_terms_in_any_layout(layout, compiled):
         )
         layer = yuloh.nn.Linear(1410, 83, bias_attr=False).astype("bfloat16")
         layer.weight.set_value(weight)
-        wanted = yuloh.to_tensor(values_of(x) @ values_of(weight), "bfloat16")
+        wanted = values_of(x) @ values_of(weight)
         for product in (layer, lambda x: x @ weight):
             got = (yuloh.jit.to_static(product) if compiled else product)(x)
-            np.testing.assert_array_equal(values_of(got), values_of(wanted))
+            np.testing.assert_array_equal(values_of(got), wanted)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc/cpuinfo")
+def test_bfloat16_is_supported_where_the_processor_multiplies_it(level):
+    has_instruction = "avx512_bf16" in Path("/proc/cpuinfo").read_text().split()
+    assert yuloh.amp.is_bfloat16_supported("cpu") == (has_instruction and bool(level.features))
+    assert not yuloh.amp.is_float16_supported("cpu")
 
 
 def test_bfloat16_convolution_of_one_value_for_all_channels():
